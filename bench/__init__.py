@@ -1,0 +1,1 @@
+"""fastnn's benchmarks. docs/performance.md describes them and holds their results."""

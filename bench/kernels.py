@@ -1,0 +1,154 @@
+"""Single kernels beside NumPy and PyTorch, each call allocating its own results."""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+
+from bench import report
+from bench.race import race, start_workers
+from bench.report import at_least, number, table
+from bench.sides import installed
+
+DROPOUT, EPS = 0.5, 1e-5
+SQUARES = [(256, 256), (1024, 1024)]
+PRODUCTS = [(32, 64, 32), (200, 784, 100), (256, 256, 256), (512, 1024, 1024)]  # rows, in, out
+
+# Each kernel's shapes, and how many times faster than a rival fastnn should be.
+KERNELS = {
+    "batch norm": (SQUARES, {"numpy": 3.0, "torch": 1.2}),
+    "dropout": (SQUARES, {"numpy": 8.0}),
+    "dense forward": (PRODUCTS, {"numpy": 1.0}),
+    "dense backward": (PRODUCTS, {"numpy": 1.0}),
+}
+
+Calls = dict[str, Callable[[], object]]
+
+
+def operands(shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Inputs A, weights W, a vector b as wide as the output, and the output's gradient."""
+    rows, before, after = shape[0], shape[1], shape[-1]
+    rng = np.random.default_rng(0)
+    shapes = [(rows, before), (after, before), (after,), (rows, after)]
+    return [rng.standard_normal(size, np.float32) for size in shapes]
+
+
+def fastnn_calls(module: ModuleType, A, W, b, dout) -> Calls:
+    """`module` is `fastnn.kernels` or `fastnn.reference`."""
+
+    def batch_norm():
+        out, mean, var = module.batchnorm_forward(A, b, b, eps=EPS)
+        return out, *module.batchnorm_backward(dout, A, b, mean, var, eps=EPS)
+
+    return {
+        "batch norm": batch_norm,
+        "dropout": lambda: module.dropout_forward(A, DROPOUT, seed=0),
+        "dense forward": lambda: module.dense_forward(A, W, b),
+        "dense backward": lambda: module.dense_backward(dout, A, W),
+    }
+
+
+def numpy_calls(A, W, b, dout) -> Calls:
+    """NumPy written for speed, in place where it can be, unlike the readable reference."""
+    rng = np.random.default_rng(0)
+
+    def batch_norm():
+        normed = A - A.mean(axis=0)
+        r = 1 / np.sqrt(np.einsum("ij,ij->j", normed, normed) / len(A) + EPS)
+        normed *= r
+        out = normed * b
+        out += b
+        dgamma, dbeta = np.einsum("ij,ij->j", dout, normed), dout.sum(axis=0)
+        dZ = np.multiply(normed, -dgamma / len(A), out=normed)
+        dZ += dout
+        dZ -= dbeta / len(A)
+        dZ *= b * r
+        return out, dZ, dgamma, dbeta
+
+    def dropout():
+        mask = rng.random(A.shape, np.float32) >= DROPOUT
+        out = A * mask
+        out *= 1 / (1 - DROPOUT)
+        return out, mask
+
+    def dense_forward():
+        Z = A @ W.T
+        Z += b
+        return Z
+
+    return {
+        "batch norm": batch_norm,
+        "dropout": dropout,
+        "dense forward": dense_forward,
+        "dense backward": lambda: (dout @ W, dout.T @ A, dout.sum(axis=0)),
+    }
+
+
+def torch_calls(*arrays: np.ndarray) -> Calls:
+    """PyTorch's own kernels, called without autograd."""
+    import torch
+
+    A, W, b, dout = map(torch.from_numpy, arrays)
+    backward = torch.ops.aten.native_batch_norm_backward.default
+
+    def batch_norm():
+        out, mean, r = torch.native_batch_norm(A, b, b, None, None, True, 0.1, EPS)
+        return out, *backward(dout, A, b, None, None, mean, r, True, EPS, [True] * 3)
+
+    return {
+        "batch norm": batch_norm,
+        "dropout": lambda: torch.native_dropout(A, DROPOUT, True),
+        "dense forward": lambda: torch.nn.functional.linear(A, W, b),
+        "dense backward": lambda: (dout @ W, dout.T @ A, dout.sum(0)),
+    }
+
+
+def job(side: str, kernel: str, shape: tuple[int, ...]) -> Callable[[int], None]:
+    if side == "fastnn":
+        from bench.sides.with_fastnn import use_worker_threads
+        from fastnn import kernels
+
+        use_worker_threads()
+        call = fastnn_calls(kernels, *operands(shape))[kernel]
+    else:
+        call = {"numpy": numpy_calls, "torch": torch_calls}[side](*operands(shape))[kernel]
+
+    def repeat(count: int) -> None:
+        for _ in range(count):
+            call()
+
+    repeat(3)
+    return repeat
+
+
+def publish() -> None:
+    rows = []
+    for kernel, shapes in report.load("kernels").items():
+        targets = KERNELS[kernel][1]
+        for shape, seconds in shapes.items():
+            ours = seconds["fastnn"]["2"]
+            row = [kernel, shape.replace("x", "×"), number(1e6 * ours)]
+            for rival in ("numpy", "torch"):
+                gain = min(seconds[rival].values()) / ours if rival in seconds else None
+                row += [number(gain), at_least(gain, targets[rival]) if rival in targets else "-"]
+            rows.append(row)
+    header = ["Kernel", "Shape", "fastnn, µs", "Times NumPy", "Target", "Times PyTorch", "Target"]
+    if rows:
+        report.publish("kernels", table(header, rows))
+
+
+def main() -> None:
+    results = {kernel: {} for kernel in KERNELS}
+    with start_workers(installed(["fastnn", "numpy", "torch"])) as workers:
+        for kernel, (shapes, _) in KERNELS.items():
+            for shape in shapes:
+                for (side, _), worker in workers.items():
+                    worker.load("bench.kernels:job", side, kernel, shape)
+                timings = race(workers, seconds=0.03, rounds=5, drop_beaten=False)
+                results[kernel]["x".join(map(str, shape))] = timings
+    report.save("kernels", results)
+    publish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The libraries being compared.
+
+Each module has `trainer(network, ...)`, which returns `fit(epochs)`. That trains on shuffled
+batches, continues where it last stopped, and returns the last epoch's mean training loss.
+"""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from bench.networks import Network
+
+
+class Side(NamedTuple):
+    title: str
+    trainer: str
+    packages: tuple[str, ...] = ()
+    environment: dict[str, str] | None = None
+
+
+SIDES = {
+    "fastnn": Side("fastnn", "bench.sides.with_fastnn:trainer"),
+    "numpy": Side("NumPy backend", "bench.sides.with_fastnn:numpy_trainer"),
+    "torch": Side("PyTorch eager", "bench.sides.with_torch:trainer", ("torch",)),
+    "compiled": Side("PyTorch compiled", "bench.sides.with_torch:compiled_trainer", ("torch",)),
+    "jax": Side("JAX", "bench.sides.with_jax:trainer", ("jax", "optax")),
+    # XLA has two libraries for its products, and each wins on some networks.
+    "jax-eigen": Side(
+        "JAX",
+        "bench.sides.with_jax:trainer",
+        ("jax", "optax"),
+        {"XLA_FLAGS": "--xla_cpu_experimental_ynn_fusion_type="},
+    ),
+    "sklearn": Side("scikit-learn", "bench.sides.with_sklearn:trainer", ("sklearn",)),
+}
+PEERS = [side for side in SIDES if side not in ("fastnn", "numpy")]
+
+
+def installed(sides: Iterable[str]) -> list[str]:
+    """Those of `sides` that can run here."""
+    found = []
+    for side in sides:
+        if all(find_spec(package) for package in SIDES[side].packages):
+            found.append(side)
+        else:
+            print(f"Skipping {SIDES[side].title}: it is not installed.")
+    return found
+
+
+def can_train(side: str, network: Network) -> bool:
+    """scikit-learn has no batch norm, dropout or convolution."""
+    return side != "sklearn" or not (network.batch_norm or network.dropout or network.filters)

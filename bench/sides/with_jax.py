@@ -1,0 +1,105 @@
+"""JAX: a whole epoch in one jitted scan, with donated buffers."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from bench.networks import Network
+
+ACTIVATIONS = {"relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh}
+OPTIMIZERS = {"adam": optax.adam, "sgd": optax.sgd}
+
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+jax.config.update("jax_compilation_cache_dir", f"{tempfile.gettempdir()}/fastnn-bench-jax")
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _initial_state(network: Network) -> tuple[list, list]:
+    """Each layer's parameters, and its running mean and variance if it has batch norm."""
+    *hidden, last = network.initial_weights()
+    parameters, statistics = [], []
+    for W in [*hidden, last]:
+        zeros, ones = np.zeros(len(W), W.dtype), np.ones(len(W), W.dtype)
+        normalized = W is not last and (W.ndim == 4 or network.batch_norm)
+        layer = {"W": np.moveaxis(W, 0, -1), "shift": zeros}
+        parameters.append(layer | {"gamma": ones} if normalized else layer)
+        statistics.append((zeros, ones) if normalized else None)
+    return jax.tree.map(jnp.array, (parameters, statistics))
+
+
+def _batch_norm(Z, gamma, running):
+    axes, m = tuple(range(Z.ndim - 1)), Z.size // Z.shape[-1]
+    mean = Z.mean(axes)
+    var = jnp.square(Z - mean).mean(axes)
+    running = (0.9 * running[0] + 0.1 * mean, 0.9 * running[1] + 0.1 * m / (m - 1) * var)
+    return (Z - mean) * (gamma * jax.lax.rsqrt(var + 1e-5)), running
+
+
+def _max_pool(A):
+    rows, height, width, channels = A.shape
+    return A.reshape(rows, height // 2, 2, width // 2, 2, channels).max((2, 4))
+
+
+def _loss(network, parameters, statistics, A, y, key):
+    updated = []
+    for index, (layer, running) in enumerate(zip(parameters, statistics, strict=True)):
+        is_convolution = layer["W"].ndim == 4
+        if is_convolution:
+            layout = ("NHWC", "HWIO", "NHWC")
+            Z = jax.lax.conv_general_dilated(A, layer["W"], (1, 1), "SAME", None, None, layout)
+        else:
+            Z = A.reshape(len(A), -1) @ layer["W"]
+        if running is not None:
+            Z, running = _batch_norm(Z, layer["gamma"], running)
+        updated.append(running)
+        Z = Z + layer["shift"]
+        if is_convolution:
+            A = _max_pool(jax.nn.relu(Z))
+        elif index < len(parameters) - 1:
+            A = ACTIVATIONS[network.activation](Z)
+            if network.dropout:
+                keep = np.float32(1 - network.dropout)
+                kept = jax.random.bernoulli(jax.random.fold_in(key, index), keep, A.shape)
+                A = jnp.where(kept, A / keep, 0)
+    if network.outputs == 1:
+        return jnp.square(Z - y).mean(), updated
+    return optax.softmax_cross_entropy_with_integer_labels(Z, y).mean(), updated
+
+
+def trainer(network: Network) -> Callable[[int], float]:
+    jax.config.update("jax_enable_x64", network.dtype == "float64")
+    X, y = map(jnp.asarray, network.data())
+    optimizer = OPTIMIZERS[network.optimizer](network.learning_rate)
+    gradient = jax.value_and_grad(partial(_loss, network), has_aux=True)
+    unroll = bool(network.filters)  # XLA's convolutions are several times slower inside a loop
+
+    def step(X, y, state, batch):
+        (parameters, statistics, moments), (rows, key) = state, batch
+        (loss, statistics), gradients = gradient(parameters, statistics, X[rows], y[rows], key)
+        updates, moments = optimizer.update(gradients, moments)
+        return (optax.apply_updates(parameters, updates), statistics, moments), loss
+
+    @partial(jax.jit, donate_argnums=0)
+    def epoch(state, X, y, order, seed):
+        keys = jax.random.split(jax.random.key(seed), network.steps)
+        state, losses = jax.lax.scan(partial(step, X, y), state, (order, keys), unroll=unroll)
+        return state, losses.mean()
+
+    parameters, statistics = _initial_state(network)
+    state = (parameters, statistics, optimizer.init(parameters))
+    rng = np.random.default_rng(0)
+
+    def fit(epochs: int) -> float:
+        nonlocal state
+        for _ in range(epochs):
+            # NumPy shuffles several times faster than jax.random.permutation, which sorts.
+            order = rng.permutation(network.rows).astype(np.int32).reshape(network.steps, -1)
+            state, loss = epoch(state, X, y, order, rng.integers(2**31, dtype=np.int32))
+        return float(loss)
+
+    return fit

@@ -1,0 +1,96 @@
+"""Shapes near the benchmark networks, to show cliffs that tuning on a few shapes would hide."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bench import report
+from bench.ceiling import limit_us, measure_ceiling
+from bench.networks import NETWORKS, TARGETS, Network
+from bench.race import start_workers
+from bench.report import at_least, number, table
+from bench.sides import SIDES, installed
+from bench.training import NO_SLOWER, require_same_loss, speedup, time_training
+
+CHANGES = {
+    "tiny": {
+        "odd": {"input_shape": (61,), "hidden": (33, 27), "outputs": 11, "batch": 31},
+        "batch-8": {"batch": 8, "steps": 200},
+        "float64": {"dtype": "float64"},
+        "one-output": {"outputs": 1},
+    },
+    "narrow": {
+        "odd": {"input_shape": (5,), "hidden": (35, 17), "outputs": 3, "batch": 9_999},
+        "batch-500": {"batch": 500, "steps": 40},
+        "tanh": {"activation": "tanh"},
+        "one-output": {"outputs": 1},
+    },
+    "paper": {
+        "odd": {"input_shape": (783,), "hidden": (97, 101, 113), "batch": 61, "steps": 30},
+        "batch-16": {"batch": 16, "steps": 50},
+    },
+    "plain": {
+        "batch-32": {"batch": 32},
+        "float64": {"dtype": "float64", "steps": 20},
+        "tanh": {"activation": "tanh", "steps": 20},
+    },
+    "tabular": {
+        "odd": {"input_shape": (53,), "hidden": (257, 250, 129), "batch": 255, "steps": 8},
+        "batch-32": {"batch": 32},
+        "batch-2048": {"batch": 2048, "steps": 2},
+        "float64": {"dtype": "float64", "steps": 5},
+        "one-output": {"outputs": 1, "steps": 8},
+    },
+    "wide": {
+        "odd": {"hidden": (1001, 1025), "batch": 333, "steps": 2},
+        "batch-64": {"batch": 64, "steps": 4},
+    },
+}
+SHAPES = {
+    f"{base}/{label}": replace(NETWORKS[base], **fields)
+    for base, changes in CHANGES.items()
+    for label, fields in changes.items()
+}
+
+
+def _widths(network: Network) -> str:
+    return "-".join(map(str, (*network.input_shape, *network.hidden, network.outputs)))
+
+
+def publish() -> None:
+    saved = report.load("sweep")
+    rows = []
+    for name, network in SHAPES.items():
+        result = saved.get("shapes", {}).get(name, {})
+        if "fastnn" in result:
+            us, gain = result["fastnn"]["us"], speedup(result)
+            share = limit_us(network, saved["ceiling"]["2"]) / us["2"]
+            rows.append(
+                [name, _widths(network), f"{network.batch:,}", number(us["2"]), f"{share:.0%}"]
+                + [number(gain), at_least(gain, TARGETS[network.name])]
+                + [number(us["1"] / us["2"]), at_least(us["1"] / us["2"], NO_SLOWER)]
+            )
+    header = ["Shape", "Widths", "Batch", "µs per step", "Of the ceiling", "Times faster"]
+    if rows:
+        report.publish("sweep", table([*header, "Target", "Gain on 1 thread", "Target"], rows))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=["fastnn", "torch", "jax"])
+    options = parser.parse_args(arguments)
+    saved = report.load("sweep") | {"ceiling": measure_ceiling()}
+    results = saved.setdefault("shapes", {})
+    with start_workers(installed(options.sides)) as workers:
+        for name in options.shapes:
+            print(name, flush=True)
+            result = time_training(SHAPES[name], workers, seconds=0.05, rounds=5)
+            results[name] = results.get(name, {}) | result
+            report.save("sweep", saved)
+    publish()
+    require_same_loss({name: results[name] for name in options.shapes})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Time `fit` on one network for several sides, and read the outcome.
+
+A result maps each side to its "us" per step by thread count, its "loss" after the first fit, and
+the "first_call" seconds that this fit took beyond its steps.
+"""
+
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from bench.networks import Network
+from bench.race import Entrant, race
+from bench.sides import PEERS, SIDES, can_train
+from bench.worker import Worker
+
+# The sides start from the same weights, but each draws its own shuffles and dropout masks.
+LOSS_TOLERANCE = 0.1
+LEAST_EPOCHS = 3
+NO_SLOWER = 0.95  # a ratio of speeds; two timings of the same code differ by about this much
+
+Result = dict[str, dict[str, Any]]
+
+
+def time_training(
+    network: Network, workers: dict[Entrant, Worker], *, seconds: float, rounds: int
+) -> Result:
+    workers = {key: worker for key, worker in workers.items() if can_train(key[0], network)}
+    first_fits = {}
+    for (side, threads), worker in workers.items():
+        worker.load(SIDES[side].trainer, network)
+        first_fits[side, str(threads)] = worker.time(network.epochs)
+
+    result = {}
+    for side, epoch in race(workers, seconds=seconds, rounds=rounds, least=LEAST_EPOCHS).items():
+        best = min(epoch, key=epoch.get)
+        taken, loss = first_fits[side, best]
+        result[side] = {
+            "us": {threads: 1e6 * time / network.steps for threads, time in epoch.items()},
+            "loss": loss,
+            "first_call": max(0.0, taken - network.epochs * epoch[best]),
+        }
+    return result
+
+
+def best_us(result: Result, side: str) -> float:
+    return min(result[side]["us"].values())
+
+
+def fastest_peer(result: Result) -> str | None:
+    peers = [side for side in PEERS if side in result]
+    return min(peers, key=lambda side: best_us(result, side), default=None)
+
+
+def speedup(result: Result) -> float | None:
+    """The fastest peer at its best thread count, over fastnn as it comes on two cores."""
+    peer = fastest_peer(result)
+    return best_us(result, peer) / result["fastnn"]["us"]["2"] if peer else None
+
+
+def loss_gap(result: Result) -> float:
+    """How far the sides' losses stray from their median, as a share of it. NaN if one is."""
+    losses = [figures["loss"] for figures in result.values()]
+    middle = median(losses)
+    return float(np.max(np.abs(np.subtract(losses, middle)))) / middle
+
+
+def require_same_loss(results: dict[str, Result]) -> None:
+    """A side that learns something else has not done the same work, so its time means nothing."""
+    for name, result in results.items():
+        if not loss_gap(result) <= LOSS_TOLERANCE:
+            losses = {side: round(figures["loss"], 3) for side, figures in result.items()}
+            raise SystemExit(f"The sides reach different losses on {name}: {losses}")
