@@ -1,0 +1,90 @@
+"""One step taken by hand: a forward pass, a backward pass and an update, each on request."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ._engine import steps
+from ._engine.program import Buffer
+from ._engine.runner import Runner
+from ._network import Network
+from ._recording import record_update
+from ._training import DivergenceError, fill_update_columns
+from .layers.chain import record_backward, record_forward
+from .optimizers import Optimizer
+from .regularizers import Regularizer
+
+
+class Passes:
+    """Both passes over one batch, with every intermediate kept.
+
+    `program.buffers_of(layer)` names them, and `runner.read(buffer)` reads them.
+    """
+
+    def __init__(self, network: Network, rows: int, training: bool, dropout: bool = True) -> None:
+        assert network.input_shape is not None
+        if training:
+            network.require_training_rows(rows)
+        self.network, self.key = network, (network.guard.version, rows, training)
+        self.program = program = network.program(rows, training=training, keep_all=True)
+        if not dropout:
+            program.mask_seeds.clear()
+        self.x = Buffer(network.input_shape)
+        self.out = record_forward(network.layers, program, self.x)
+        self.dout = Buffer(self.out.shape)
+        program.record_deferred()
+        program.python(lambda memory: None, self.x, self.dout)  # where the two passes part
+        self.parting = len(program.interludes)
+        self.dx = record_backward(network.layers, program, self.dout, to_input=True)
+        self.runner: Runner = network.runner(program)
+        self.table = steps.new_table(1)
+        self.table[0, steps.ROWS] = rows
+        self.runner.step = self.table[0]
+
+    def forward(self, X: np.ndarray) -> np.ndarray:
+        """In training mode this draws new masks and moves the running statistics."""
+        progress = self.network.store.progress
+        self.table[0, steps.COUNT] = progress.draws
+        self.runner.write(self.x, X.astype(self.network.dtype))
+        self.runner.run_segments(self.table, 0, self.parting)
+        progress.draws += self.program.training
+        return self.runner.read(self.out)
+
+    def backward(self, dout: np.ndarray) -> np.ndarray:
+        assert self.dx is not None
+        self.runner.write(self.dout, dout.astype(self.network.dtype))
+        self.runner.run_segments(self.table, self.parting, len(self.program.segments))
+        return self.runner.read(self.dx)
+
+
+class Update:
+    """The optimizer's step from the gradients as they stand."""
+
+    def __init__(
+        self, network: Network, optimizer: Optimizer, regularizer: Regularizer | None, n: int
+    ) -> None:
+        self.network, self.optimizer = network, optimizer
+        self.key = self.key_for(network, optimizer, regularizer, n)
+        program = network.program(1, training=True)
+        record_update(network, program, optimizer, regularizer, n)
+        self.runner = network.runner(program)
+
+    @staticmethod
+    def key_for(network: Network, optimizer: Optimizer, *settings: object) -> tuple:
+        moments = list(map(id, network.store.moments))
+        return network.guard.version, moments, optimizer, optimizer.clip_norm, settings
+
+    def run(self) -> None:
+        store, table = self.network.store, steps.new_table(1)
+        table[0, steps.ROWS] = 1
+        fill_update_columns(table, self.optimizer, store.progress)
+        before = store.snapshot()
+        self.runner.run(table)
+        if not store.is_finite():
+            store.restore(before)
+            raise DivergenceError(
+                "this step would make weights NaN or infinite, so it was not taken. Check the "
+                "gradients, or try a lower learning rate"
+            )
+        store.progress.steps += 1
+        store.progress.moment_steps += 1

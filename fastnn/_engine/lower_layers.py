@@ -1,0 +1,189 @@
+"""Each instruction that layers record, as calls to the compiled kernels.
+
+A function takes the planner, the instruction's inputs, its outputs, and its settings. The letters
+are explained in schedule.py.
+"""
+
+from __future__ import annotations
+
+from ..reference.window import Window
+from .planner import Planner
+from .program import PerStep, Shape
+from .schedule import Matrix
+
+
+def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0) -> None:
+    """Activations, their gradients, and sums: the last operand is the result."""
+    reads = len(operands) - 1
+    operands[-1].overwrites = operands[0]
+    plan.add(name, operands, ("r" * reads + "R", "c" * reads + "C"), (slope,))
+
+
+def dense_forward(plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix) -> None:
+    plan.work += plan.rows(Z) * W.rows * W.columns
+    plan.add("matmul", (A, W, b, Z), ("-ccC" if plan.shares_columns(Z) else "r--R",))
+
+
+def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> None:
+    plan.work += plan.rows(dZ) * W.rows * W.columns
+    plan.backpropagated.add(dZ)
+    split = "-r-C" if plan.shares_columns(dA) else "r--R"
+    plan.add("matmul_by_transpose", (dZ, W, None, dA), (split,))
+
+
+def dense_parameter_gradients(
+    plan: Planner, dZ: Matrix, A: Matrix, dW: Matrix, db: Matrix | None
+) -> None:
+    plan.work += plan.rows(dZ) * dW.rows * dW.columns
+    if plan.is_tall(dZ, A):
+        partial = plan.partial(dW)
+        plan.add("transpose_matmul", (A, dZ, partial), ("rrP",))
+        plan.sum_partials(partial, dW)
+    elif dW.rows < dW.columns / 4 or (dZ not in plan.backpropagated and plan.shares_columns(dZ)):
+        # With no dA to compute, each thread's weights never leave its cache.
+        plan.update_split[dW] = "c"
+        plan.add("transpose_matmul", (A, dZ, dW), ("-cC",))
+    else:
+        plan.add("transpose_matmul", (A, dZ, dW), ("c-R",))
+    if db is not None:
+        plan.column_sums(dZ, db)
+
+
+def batchnorm_forward(
+    plan: Planner,
+    Z: Matrix,
+    gamma: Matrix,
+    beta: Matrix,
+    out: Matrix,
+    mean: Matrix,
+    var: Matrix,
+    eps: float,
+) -> None:
+    moments, tall = plan.temporary(3, Z.columns), plan.is_tall(Z)
+    moments.copies = plan.tasks if tall else 1
+    plan.add("column_moments", (Z, moments), ("rP" if tall else "cC",))
+    gap = moments.rows * moments.stride
+    plan.add("batch_statistics", (moments, mean, var), ("cCC",), (moments.copies, gap))
+    split = "r----R" if tall else "cccccC"
+    plan.add("normalize", (Z, gamma, beta, mean, var, out), (split,), (eps,))
+
+
+def batchnorm_inference(plan: Planner, *operands: Matrix, eps: float) -> None:
+    operands[-1].overwrites = operands[0]
+    plan.add("normalize", operands, ("r----R", "cccccC"), (eps,))
+
+
+def batchnorm_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:
+    dout, Z, gamma, mean, var, dZ, dgamma, dbeta = operands
+    tall = plan.is_tall(Z)
+    sums = (plan.partial(dgamma), plan.partial(dbeta)) if tall else (dgamma, dbeta)
+    plan.add(
+        "batchnorm_sums", (dout, Z, mean, var, *sums), ("rr--PP" if tall else "ccccCC",), (eps,)
+    )
+    if tall:
+        plan.sum_partials(sums[0], dgamma)
+        plan.sum_partials(sums[1], dbeta)
+    dZ.overwrites = dout
+    plan.add(
+        "batchnorm_gradient",
+        (dout, Z, gamma, mean, var, dgamma, dbeta, dZ),
+        ("rr-----R" if tall else "cccccccC",),
+        (eps, 0 if fixed else 1 / Z.rows),
+    )
+
+
+def batchnorm_inference_backward(plan: Planner, *operands: Matrix, eps: float) -> None:
+    batchnorm_backward(plan, *operands, eps=eps, fixed=True)
+
+
+def update_running_statistics(
+    plan: Planner, *operands: Matrix, rate: float, rows: PerStep, pixels: int
+) -> None:
+    plan.add("running_statistics", operands, ("CCcc",), (rate, pixels))
+
+
+def layernorm_forward(plan: Planner, *operands: Matrix, eps: float) -> None:
+    plan.add("layernorm", operands, ("r--RRR",), (eps,))
+
+
+def layernorm_backward(plan: Planner, *operands: Matrix, eps: float) -> None:
+    dout, *_, dgamma, dbeta = operands
+    terms = plan.temporary(dout.rows, dout.columns, batched=True)
+    plan.add("layernorm_gradient", (*operands[:-2], terms), ("rr-rrRR",), (eps,))
+    plan.column_sums(terms, dgamma)
+    plan.column_sums(dout, dbeta)
+
+
+def _dropout(plan: Planner, A: Matrix, out: Matrix, mask: Matrix, keep_mask: bool) -> None:
+    out.overwrites = A
+    plan.add("dropout", (A, out, mask if keep_mask else None), ("rRR", "cCC"), plan.masks[mask])
+
+
+def dropout_forward(
+    plan: Planner, A: Matrix, out: Matrix, mask: Matrix, p: float, seed: PerStep
+) -> None:
+    plan.masks[mask] = (p, seed.offset, A.rows)
+    _dropout(plan, A, out, mask, mask.kept)
+
+
+def dropout_backward(plan: Planner, dout: Matrix, mask: Matrix, dA: Matrix, p: float) -> None:
+    _dropout(plan, dout, dA, mask, False)
+
+
+def _is_dense(window: Window) -> bool:
+    """A 1×1 convolution that visits every pixel once is a dense layer on pixels."""
+    return window[4:] == (1, 1, 1, 1, 0, 0)
+
+
+def convolve(
+    plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix, window: Window
+) -> None:
+    if _is_dense(window):
+        return dense_forward(plan, A, W, b, Z)
+    plan.work += plan.rows(Z) * W.rows * W.columns
+    plan.add("convolution", (A, W, b, Z), ("r--R",), window)
+
+
+def convolve_input_gradient(
+    plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix, window: Window
+) -> None:
+    if _is_dense(window):
+        return dense_input_gradient(plan, dZ, W, dA)
+    plan.work += plan.rows(dZ) * W.rows * W.columns
+    plan.add("convolution_input_gradient", (dZ, W, dA), ("r-R",), window)
+
+
+def convolve_parameter_gradients(
+    plan: Planner, dZ: Matrix, A: Matrix, dW: Matrix, db: Matrix | None, window: Window
+) -> None:
+    if _is_dense(window):
+        return dense_parameter_gradients(plan, dZ, A, dW, db)
+    plan.work += plan.rows(dZ) * dW.rows * dW.columns
+    if plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * dW.rows // 2:
+        partial = plan.partial(dW)
+        plan.add("convolution_weight_gradient", (A, dZ, partial), ("rrP",), window)
+        plan.sum_partials(partial, dW)
+    else:
+        plan.add("convolution_weight_gradient", (A, dZ, dW), ("--R",), window)
+    if db is not None:
+        plan.column_sums(dZ, db)
+
+
+def pooling(name: str, plan: Planner, *operands: Matrix, window: Window) -> None:
+    reads = len(operands) - 1
+    plan.add(name, operands, ("r" * reads + "R", "c" * reads + "C"), window)
+
+
+def reshape(plan: Planner, A: Matrix, out: Matrix, shape: Shape) -> None:
+    plan.add("reshape", (A, out), ("rR",))
+
+
+def concatenate(plan: Planner, *operands: Matrix) -> None:
+    first = 0
+    for part in operands[:-1]:
+        plan.add("copy_columns", (part, operands[-1]), ("rR",), (0, first, part.columns))
+        first += part.columns
+
+
+def take_columns(plan: Planner, A: Matrix, out: Matrix, first: int, count: int) -> None:
+    plan.add("copy_columns", (A, out), ("rR",), (first, 0, count))

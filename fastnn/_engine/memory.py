@@ -1,0 +1,48 @@
+"""Aligned memory, and the padding of rows."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cache
+
+import numpy as np
+
+from ..kernels._builds import build_for
+
+CACHE_LINE = 64
+
+
+@cache
+def _machine_bytes() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def require_memory(size: int, purpose: str) -> None:
+    """Linux grants more memory than it has and kills the process later, so refuse in advance."""
+    if size > _machine_bytes():
+        raise MemoryError(
+            f"{purpose} would need {size / 2**30:,.1f} GiB ({size:,} bytes), and this machine has "
+            f"{_machine_bytes() / 2**30:,.1f} GiB"
+        )
+
+
+def allocate(count: int, dtype: np.dtype, purpose: str, *, zeroed: bool = True) -> np.ndarray:
+    """A vector that starts on a cache line."""
+    size = count * dtype.itemsize
+    require_memory(size, purpose)
+    raw = (np.zeros if zeroed else np.empty)(size + CACHE_LINE, np.uint8)
+    skip = -build_for("float32").address_of(raw) % CACHE_LINE
+    return raw[skip : skip + size].view(dtype)
+
+
+def row_stride(columns: int, itemsize: int) -> int:
+    """Rows take whole cache lines, so threads that share out columns never share a line.
+
+    Long rows take an odd number of lines. Otherwise all of a column would compete for the same
+    few places in the cache.
+    """
+    lines = -(-columns * itemsize // CACHE_LINE)
+    return (lines | 1 if lines >= 8 else lines) * CACHE_LINE // itemsize

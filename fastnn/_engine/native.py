@@ -1,0 +1,137 @@
+"""The native backend: lowers a program, plans it, and has the compiled loop replay it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..kernels._builds import LOSSES
+from ..kernels._threads import most_threads, threads_for
+from . import layout, lower_layers, lower_training, steps
+from .encoding import encode
+from .memory import allocate, require_memory
+from .planner import Planner
+from .program import Buffer, Program
+from .runner import Runner
+from .schedule import Matrix
+from .sources import SUBSET, Dataset
+
+# A thread is worth having for this many multiply-adds between two barriers. Below that, moving
+# the data between cores costs more than the thread saves.
+WORK_PER_THREAD_AND_PHASE = 400_000
+BYTES = np.dtype(np.uint8)
+
+
+def _gather(
+    plan: Planner, *outputs: Matrix, places: list[int], rows: int, shuffle_seed: int | None
+) -> None:
+    picked = plan.temporary(1, 2, batched=True)  # room for a 64-bit row number
+    plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
+    for place, output in zip(places, outputs, strict=True):
+        flat = output if output.rows == 1 else plan.temporary(1, output.rows * output.columns, True)
+        plan.add("gather", (picked, flat), ("rR",), (place,))
+        if flat is not output:
+            plan.add("reshape", (flat, output), ("rR",))
+
+
+def _lowerings() -> dict[str, Callable[..., None]]:
+    table: dict[str, Any] = {**vars(lower_layers), **vars(lower_training), "gather": _gather}
+    table["check_finite"] = lambda plan, X: plan.add("check_finite", (X,), ("r",))
+    table["scatter"] = lambda plan, X: plan.add("scatter", (X,), ("r",), (X.rows,))
+    activations = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
+    for name in ["add", *(f"{a}_{way}" for a in activations for way in ("forward", "backward"))]:
+        table[name] = partial(lower_layers.elementwise, name)
+    for name in ("max_pool", "max_pool_gradient", "average_pool", "average_pool_gradient"):
+        table[name] = partial(lower_layers.pooling, name)
+    for name in LOSSES:
+        table[f"{name}_loss"] = partial(lower_training.loss, f"{name}_loss")
+    return table
+
+
+LOWERINGS = _lowerings()
+
+
+class NativeRunner(Runner):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        plan = Planner(program)
+        self.bounds = [0]  # of the segments, in stages
+        for segment in program.segments:
+            for name, inputs, outputs, settings in segment:
+                operands = [plan.matrix(x) if type(x) is Buffer else x for x in inputs + outputs]
+                LOWERINGS[name](plan, *operands, **settings)
+            self.bounds.append(plan.schedule.end_segment())
+        named = [b for names in program.named.values() for b in names.values()]
+        for buffer in [*program.kept, *named * program.keep_all]:  # some only Python uses
+            plan.matrix(buffer)
+
+        stages = plan.schedule.in_order()
+        for stage in stages:
+            layout.size_blocks(stage, plan.tasks, plan.itemsize)
+        self.work = plan.work
+        self.useful_threads = plan.work / max(1, plan.schedule.phases) / WORK_PER_THREAD_AND_PHASE
+        most = most_threads(self.useful_threads)
+        workspace = self._allocate(plan, most)
+        self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
+        self.plan = plan.native.Plan(*encode(stages, plan.itemsize), workspace, most, program)
+
+    def _allocate(self, plan: Planner, threads: int) -> np.ndarray:
+        shared, local = layout.place(plan.temporaries, self.program.rows, plan.itemsize)
+        widest = max((matrix.columns for matrix in plan.temporaries), default=0)
+        scratch = plan.native.scratch_bytes(widest, plan.outputs)
+        purpose = f"a batch of {self.program.rows:,} rows"
+        require_memory(shared + threads * (scratch + local), purpose)
+        self.arena = allocate(shared + threads * (scratch + local), BYTES, purpose, zeroed=False)
+        self.base = plan.native.address_of(self.arena)
+        for matrix in plan.temporaries:
+            if matrix.address is not None:
+                matrix.address += scratch if matrix.local else self.base
+        return self.arena[shared:]
+
+    def _bind(self, data: Dataset | None) -> None:
+        self.data = data
+        self.plan.unbind()
+        if data is not None and data.bindings is not None:
+            for place, array in data.bindings:
+                self.plan.bind(place, array)
+            if data.subset is not None:
+                self.plan.bind(SUBSET, data.subset)
+
+    def threads_for(self, rows: float) -> int:
+        return threads_for(self.useful_threads * rows / self.program.rows)
+
+    def run(self, table: np.ndarray) -> None:
+        if self.program.interludes:
+            super().run(table)
+        else:
+            self.run_segment(0, table)
+
+    def run_segment(self, segment: int, table: np.ndarray) -> None:
+        self.step = table[0]
+        self.threads = self.threads_for(self.step[steps.ROWS])
+        last = segment == len(self.program.interludes)
+        self.plan.run(table, self.bounds[segment], self.bounds[segment + 1], self.threads, last)
+
+    def _padded(self, buffer: Buffer) -> np.ndarray:
+        matrix = self.matrices[buffer]
+        assert matrix.address is not None
+        rows = matrix.rows * (int(self.step[steps.ROWS]) if matrix.batched else 1)
+        offset = matrix.address - self.base
+        return np.ndarray((rows, matrix.stride), self.program.dtype, self.arena, offset)
+
+    def read(self, buffer: Buffer) -> np.ndarray:
+        if buffer.array is not None:
+            return buffer.array.copy()
+        values = self._padded(buffer)[:, : buffer.shape[-1]].copy()
+        return values.reshape((-1, *buffer.shape) if buffer.batched else buffer.shape)
+
+    def write(self, buffer: Buffer, values: np.ndarray) -> None:
+        if buffer.array is not None:
+            buffer.array[...] = values
+            return
+        padded, columns = self._padded(buffer), buffer.shape[-1]
+        padded[:, columns:] = 0
+        padded[:, :columns] = values.reshape(-1, columns)

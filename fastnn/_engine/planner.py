@@ -1,0 +1,108 @@
+"""Holds a program's matrices while it is lowered, and decides how each kind of work is shared.
+
+Decisions that show in the bits (where partial sums are kept, and how many) depend on shapes alone.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ..kernels._builds import build_for
+from .memory import CACHE_LINE, row_stride
+from .program import Buffer, Program
+from .schedule import Matrix, Schedule
+
+MOST_TASKS = 32
+TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
+TALL = 8  # times more rows than columns
+
+
+class Planner:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.native = build_for(program.dtype.name)
+        self.itemsize = program.dtype.itemsize
+        self.schedule = Schedule()
+        self.add = self.schedule.add
+        self.matrices: dict[Buffer, Matrix] = {}
+        self.temporaries: list[Matrix] = []
+        self.work = 0.0  # multiply-adds in a step, or their equivalent
+        self.outputs = 0  # of the loss
+        self.masks: dict[Matrix, tuple[float, ...]] = {}  # how to draw each again
+        self.update_split: dict[Matrix, str] = {}  # by gradient: "r" or "c"
+        self.backpropagated: set[Matrix] = set()  # gradients that are multiplied by a W'
+        # Stands for the step's row of the table, so that calls which add to it are ordered.
+        self.tallies = Matrix(1, 1, 1, False)
+        self.tallies.address = 0
+
+        instructions = [instruction for part in program.segments for instruction in part]
+        self.has_batch_norm = any(i.name == "batchnorm_forward" for i in instructions)
+        pixels = max(
+            (math.prod(b.shape[:-1]) for i in instructions for b in i.outputs if _is_batch(b)),
+            default=1,
+        )
+        tasks = max(1, min(MOST_TASKS, program.rows, program.rows * pixels // TASK_ROWS))
+        self.tasks = 1 << tasks.bit_length() - 1  # a power of two divides evenly on most machines
+
+    def matrix(self, buffer: Buffer) -> Matrix:
+        matrix = self.matrices.get(buffer)
+        if matrix is None:
+            storage = buffer.storage
+            if storage is None:
+                matrix = self.temporary(
+                    math.prod(buffer.shape[:-1]), buffer.shape[-1], buffer.batched
+                )
+                matrix.kept = self.program.keep_all or buffer in self.program.kept
+            else:
+                rows, columns = storage.shape
+                matrix = Matrix(rows, columns, row_stride(columns, self.itemsize), False)
+                matrix.address = self.native.address_of(storage)
+            self.matrices[buffer] = matrix
+        return matrix
+
+    def temporary(self, rows: int, columns: int, batched: bool = False) -> Matrix:
+        lanes = self.native.VECTOR_LANES
+        stride = lanes if batched and columns <= lanes else row_stride(columns, self.itemsize)
+        self.temporaries.append(Matrix(rows, columns, stride, batched))
+        self.work += 16 * rows * stride * (self.program.rows if batched else 1)
+        return self.temporaries[-1]
+
+    def rows(self, matrix: Matrix) -> int:
+        return matrix.rows * self.program.rows
+
+    def is_tall(self, *matrices: Matrix) -> bool:
+        """Whether sums over these matrices' rows are best shared by rows, with partial sums."""
+        widest = max(matrix.columns for matrix in matrices)
+        return self.rows(matrices[0]) >= max(TALL * widest, 4 * TASK_ROWS)
+
+    def shares_columns(self, product: Matrix) -> bool:
+        """Whether threads should share out a product's columns rather than its rows.
+
+        Then batch norm needs no barrier, and each thread reads only its own weights.
+        """
+        if not self.program.training or product.rows > 1 or self.is_tall(product):
+            return False
+        wide_enough = product.columns * self.itemsize >= 2 * CACHE_LINE
+        return wide_enough and (self.has_batch_norm or product.columns > self.rows(product))
+
+    def partial(self, like: Matrix) -> Matrix:
+        matrix = self.temporary(like.rows, like.columns)
+        matrix.copies = self.tasks
+        return matrix
+
+    def sum_partials(self, partial: Matrix, total: Matrix) -> None:
+        split = "rR" if total.rows > 1 else "cC"
+        gap = partial.rows * partial.stride
+        self.add("sum_partials", (partial, total), (split,), (self.tasks, gap))
+
+    def column_sums(self, X: Matrix, sums: Matrix) -> None:
+        if self.is_tall(X):
+            partial = self.partial(sums)
+            self.add("column_sums", (X, partial), ("rP",))
+            self.sum_partials(partial, sums)
+        else:
+            self.add("column_sums", (X, sums), ("cC",))
+
+
+def _is_batch(output: object) -> bool:
+    return isinstance(output, Buffer) and output.batched

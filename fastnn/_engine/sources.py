@@ -1,0 +1,96 @@
+"""The caller's arrays, read a batch at a time and never copied whole unless they are small."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .program import Shape
+
+# Places that arrays are bound to, as in kernels/rows.pxi.
+INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS = range(7)
+
+READABLE = frozenset(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "?"]))
+CHUNK_ELEMENTS = 2**17
+
+
+class Source:
+    """Rows of an array. `shape` is that of one row."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.rows: int = array.shape[0]
+        self.shape: Shape = array.shape[1:]
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.array[rows]
+
+    def bindings(self, place: int) -> list[tuple[int, np.ndarray]] | None:
+        """The arrays that let the kernels read the rows, or None if only Python can."""
+        array = self.array
+        if array.dtype not in READABLE or not array.flags.aligned:
+            return None
+        if array.ndim > 2:
+            if not array[0].flags.c_contiguous:
+                return None
+            array = array.reshape(self.rows, -1)
+        return [(place, array.view(array.dtype.type))]  # the view drops an explicit byte order
+
+    def chunks(self) -> Iterator[tuple[int, np.ndarray]]:
+        """All rows in order, a few at a time, each time with the number of the first."""
+        count = max(1, CHUNK_ELEMENTS // math.prod(self.shape))
+        for first in range(0, self.rows, count):
+            yield first, self.take(slice(first, first + count))
+
+
+class SparseSource(Source):
+    """Rows of a SciPy CSR matrix."""
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.array[rows].toarray()
+
+    def bindings(self, place: int) -> list[tuple[int, np.ndarray]] | None:
+        matrix = self.array
+        parts = {INPUTS: matrix.data, SPARSE_COLUMNS: matrix.indices, SPARSE_STARTS: matrix.indptr}
+        readable = matrix.data.dtype in READABLE and all(
+            part.flags.c_contiguous and part.flags.aligned for part in parts.values()
+        )
+        return list(parts.items()) if readable and place == INPUTS else None
+
+
+class ColumnSource(Source):
+    """Rows of a table whose columns are separate arrays, as in a DataFrame of mixed types."""
+
+    def __init__(self, columns: list[np.ndarray]) -> None:
+        self.array = columns
+        self.rows, self.shape = len(columns[0]), (len(columns),)
+
+    def take(self, rows: np.ndarray | slice) -> np.ndarray:
+        return np.stack([column[rows] for column in self.array], axis=1)
+
+    def bindings(self, place: int) -> None:
+        return None
+
+
+class Dataset:
+    """Inputs, with targets and weights if there are any. `subset` lists the rows to use."""
+
+    def __init__(
+        self,
+        inputs: Source,
+        targets: Source | None = None,
+        weights: Source | None = None,
+        subset: np.ndarray | None = None,
+    ) -> None:
+        self.inputs, self.targets, self.weights, self.subset = inputs, targets, weights, subset
+        self.rows = inputs.rows if subset is None else len(subset)
+        parts = [source.bindings(place) for place, source in self.sources().items()]
+        # None unless the kernels can read every source.
+        self.bindings = None if None in parts else [pair for p in parts for pair in p or ()]
+
+    def sources(self) -> dict[int, Source]:
+        every = {INPUTS: self.inputs, TARGETS: self.targets, WEIGHTS: self.weights}
+        return {place: source for place, source in every.items() if source is not None}

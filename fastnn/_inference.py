@@ -1,0 +1,128 @@
+"""Predictions, a chunk of rows at a time, for any number of threads at once."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ._data import as_inputs, check_range
+from ._engine import steps
+from ._engine.native import NativeRunner
+from ._engine.program import Buffer
+from ._engine.runner import Runner
+from ._engine.sources import INPUTS, READABLE, Dataset, Source
+from ._network import Network
+from ._recording import record_batch
+from .layers.base import BuiltIn
+from .layers.chain import record_forward
+
+CHUNK_WORK = 1e9  # multiply-adds between two chances to press Ctrl-C
+CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
+MOST_ROWS = 16384
+
+
+class Predictor:
+    """Good until a setting changes. Each calling thread borrows a runner of its own."""
+
+    def __init__(self, network: Network) -> None:
+        assert network.input_shape is not None
+        self.network, self.version = network, network.guard.version
+        self.input_shape, self.output_shape = network.input_shape, network.output_shape
+        layers = network.all_layers
+        self.native = network.backend == "native" and all(isinstance(x, BuiltIn) for x in layers)
+        self.idle: list[Any] = []
+
+        work, elements = 1, math.prod(self.input_shape) + math.prod(self.output_shape)
+        for layer in layers:
+            shape = layer.output_shape or ()
+            weights = sum(math.prod(p.shape) for p in layer._parameters.values())
+            work += weights * math.prod(shape[:-1]) + math.prod(shape)
+            elements += 0 if self.native else math.prod(shape)
+        cores = min(os.cpu_count() or 1, 16) if self.native else 1
+        self.rows = int(max(cores, min(MOST_ROWS, CHUNK_WORK / work, CHUNK_ELEMENTS / elements)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        dtype = self.network.dtype
+        if self._is_one_plain_chunk(X):  # a single row takes microseconds, so skip what we can
+            out = np.empty((len(X), *self.output_shape), dtype)
+            if self._run_natively(X, out):
+                return out
+        source = as_inputs("X", X, self.input_shape)
+        out = np.empty((source.rows, *self.output_shape), dtype)
+        for first in range(0, source.rows, self.rows):
+            rows = slice(first, first + self.rows)
+            self._run(source, rows, out[rows])
+        return out
+
+    def chunks(self, data: Dataset) -> Iterator[tuple[np.ndarray | slice, np.ndarray]]:
+        """Yields some rows of the data set's sources, and the output for them."""
+        for first in range(0, data.rows, self.rows):
+            part = slice(first, min(first + self.rows, data.rows))
+            rows = part if data.subset is None else data.subset[part]
+            out = np.empty((part.stop - first, *self.output_shape), self.network.dtype)
+            self._run(data.inputs, rows, out)
+            yield rows, out
+
+    def _is_one_plain_chunk(self, X: Any) -> bool:
+        return (
+            self.native
+            and type(X) is np.ndarray
+            and X.ndim == 2
+            and X.shape[1:] == self.input_shape
+            and 0 < len(X) <= self.rows
+            and X.dtype is self.network.dtype
+            and X.flags.aligned
+        )
+
+    def _run(self, source: Source, rows: np.ndarray | slice, out: np.ndarray) -> None:
+        X = source.take(rows)
+        if not self.native or X.dtype not in READABLE or not X.flags.aligned:
+            with np.errstate(over="ignore"):
+                X = X.astype(self.network.dtype)
+        if self.native:
+            finite = self._run_natively(X.reshape(len(X), -1).view(X.dtype.type), out)
+        elif finite := bool(np.isfinite(X).all()):
+            self._run_with_python(X, out)
+        if not finite:
+            check_range("X", source, self.network.dtype)  # says where
+            raise ValueError("X held NaN or infinity while it was being read")
+
+    def _run_natively(self, X: np.ndarray, out: np.ndarray) -> bool:
+        try:
+            runner = self.idle.pop()
+        except IndexError:
+            runner = self._record_natively()
+        finite = runner.plan.predict(X, out, runner.threads_for(len(X)))
+        self.idle.append(runner)
+        return finite
+
+    def _record_natively(self) -> NativeRunner:
+        program, x = self.network.program(self.rows, training=False), Buffer(self.input_shape)
+        program.call("gather", out=x, places=[INPUTS], rows=self.rows, shuffle_seed=None)
+        program.call("check_finite", x)
+        program.call("scatter", record_forward(self.network.layers, program, x))
+        return NativeRunner(program)
+
+    def _run_with_python(self, X: np.ndarray, out: np.ndarray) -> None:
+        data = Dataset(Source(np.ascontiguousarray(X)))
+        try:
+            runner, output = self.idle.pop()
+        except IndexError:
+            runner, output = self._record_with_python(data)
+        table = steps.new_table(1)
+        table[0, steps.ROWS] = len(X)
+        with runner.bound(data):
+            runner.run(table)
+        out[...] = runner.read(output)
+        self.idle.append((runner, output))
+
+    def _record_with_python(self, data: Dataset) -> tuple[Runner, Buffer]:
+        program = self.network.program(self.rows, training=False)
+        x = record_batch(self.network, program, data, [INPUTS], None)[INPUTS]
+        output = record_forward(self.network.layers, program, x)
+        program.kept.add(output)
+        return self.network.runner(program), output

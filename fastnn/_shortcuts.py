@@ -1,0 +1,77 @@
+"""Methods of the model whose work is done by `fastnn.io` and `fastnn.inspection`.
+
+Those packages build on the model, so they are imported only when a method is called.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .inspection import Summary, Trace
+    from .model import Sequential
+
+
+class Shortcuts:
+    def trace(
+        self: Any,
+        X: Any,
+        y: Any,
+        *,
+        loss: Any = None,
+        regularizer: Any = None,
+        sample_weight: Any = None,
+        n: int | None = None,
+    ) -> Trace:
+        """Every intermediate of one training step on this batch, by layer. Changes nothing.
+
+        `loss` and `regularizer` default to those of the last `fit`. `n` is the penalties' number
+        of training rows; by default, the rows of X.
+        """
+        from .inspection._trace import trace
+
+        return trace(
+            self, X, y, loss=loss, regularizer=regularizer, sample_weight=sample_weight, n=n
+        )
+
+    def summary(self: Any) -> Summary:
+        """A table of the layers, with their output shapes and numbers of parameters."""
+        from .inspection._summary import summary
+
+        return summary(self)
+
+    def recompute_batch_norm(self: Any, X: Any, *, batch_size: int | None = 256) -> None:
+        """Sets population statistics: with dropout off, E[μ] and m/(m-1) E[σ²] over batches of X."""
+        from .inspection._batch_norm import recompute_batch_norm
+
+        recompute_batch_norm(self, X, batch_size)
+
+    def fold_batch_norm(self: Any) -> Sequential:
+        """A model for inference, with each batch norm folded into the layer before it."""
+        from .inspection._batch_norm import fold_batch_norm
+
+        return fold_batch_norm(self)
+
+    def save(self: Any, path: str | os.PathLike[str]) -> None:
+        """Writes one safetensors file, from which `fastnn.load` resumes training exactly."""
+        from .io._saving import save
+
+        save(self, path)
+
+    def to_onnx(self: Any, path: str | os.PathLike[str]) -> None:
+        """Writes the model in inference mode as an ONNX file, with a free batch dimension."""
+        from .io._onnx import to_onnx
+
+        to_onnx(self, path)
+
+    def to_torch(self: Any) -> Any:
+        """An equivalent `torch.nn.Sequential` with a copy of the weights."""
+        from .io._torch import to_torch
+
+        return to_torch(self)
+
+    def __reduce__(self: Any) -> tuple:
+        from .io._pickling import reduce
+
+        return reduce(self)

@@ -1,0 +1,81 @@
+"""How many threads fastnn may use. Results never depend on the number."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cache
+
+from .._checks import whole_number
+from ._builds import build_for
+
+_requested: int | None = None
+_forked = False
+# Tests set this to run even the smallest job on exactly that many threads.
+forced: int | None = None
+
+
+def set_num_threads(k: int | None) -> None:
+    """Lets fastnn use at most `k` threads; `None` restores the default of one for each core.
+
+    Small jobs use fewer. `OMP_NUM_THREADS`, threadpoolctl and a container's quota also apply.
+    """
+    global _requested
+    _requested = None if k is None else whole_number("the number of threads", k)
+
+
+def get_num_threads() -> int:
+    """The most threads that fastnn may use now."""
+    native = build_for("float32")
+    if _forked or not native.OPENMP:
+        return 1
+    openmp_limit, cores = native.openmp_limits()
+    limit = _requested or cores
+    if openmp_limit < cores:
+        limit = min(limit, openmp_limit)
+    return int(min(limit, container_quota()))
+
+
+def threads_for(useful: float) -> int:
+    """The number of threads for a job that could keep `useful` of them busy."""
+    if forced:
+        return forced
+    if useful < 2:
+        return 1
+    return int(min(useful, get_num_threads(), _cores()))
+
+
+def most_threads(useful: float) -> int:
+    """What `threads_for` can ever return; memory is set aside for that many."""
+    return forced or max(1, int(min(useful, _cores())))
+
+
+@cache
+def _cores() -> int:
+    return os.cpu_count() or 1
+
+
+@cache
+def container_quota(root: str = "/sys/fs/cgroup") -> float:
+    """The cores' worth of time that this container may use, under cgroups version 2 or 1."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        words: list[str] = []
+        try:
+            for name in files:
+                with open(os.path.join(root, name)) as file:
+                    words += file.read().split()
+        except OSError:
+            continue
+        if words[0].isdigit():  # "max" and -1 mean no quota
+            return max(1, int(words[0]) // int(words[1]))
+    return math.inf
+
+
+def _note_fork() -> None:
+    # GNU OpenMP waits for ever for threads that the child did not inherit.
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

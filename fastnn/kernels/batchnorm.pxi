@@ -1,0 +1,135 @@
+# Batch normalization, cut at its sums over the batch so that threads can share either the rows
+# or the columns. `mean`, `var`, `gamma` and the like are matrices of one row.
+
+cdef enum:  # the rows of a matrix of moments
+    COUNT, MEAN, SQUARES  # SQUARES is the sum of squared distances from MEAN
+
+
+cdef inline void merge(Matrix moments, Py_ssize_t j, vec count, vec mean,
+                       vec squares) noexcept nogil:
+    """Adds a group of rows to the moments (the pairwise rule of Chan, Golub and LeVeque)."""
+    cdef vec before = row(moments, COUNT)[j]
+    cdef vec gap = mean - row(moments, MEAN)[j]
+    cdef vec shift = gap * (count / (before + count))
+    row(moments, COUNT)[j] = before + count
+    row(moments, MEAN)[j] += shift
+    row(moments, SQUARES)[j] += squares + shift * before * gap
+
+
+cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
+    """Two passes over a block that is in the cache: E[Z²] - E[Z]² would cancel in float32."""
+    cdef Py_ssize_t strip, i, j, width = vectors(Z)
+    cdef vec* mean = <vec*>at.scratch
+    cdef vec* squares = mean + width
+    cdef vec total, centred, m = splat(Z.rows)
+    for j in range(width):
+        mean[j] = squares[j] = splat(0)
+
+    # Measured from the first row, a constant column has exactly that constant as its mean.
+    for strip in range(pieces_of(Z.rows, STRIP)):
+        for j in range(width):
+            total = splat(0)
+            for i in range(strip * STRIP, strip_end(Z, strip)):
+                total = total + (row(Z, i)[j] - row(Z, 0)[j])
+            mean[j] += total
+    for j in range(width):
+        mean[j] = row(Z, 0)[j] + mean[j] / m
+
+    for strip in range(pieces_of(Z.rows, STRIP)):
+        for j in range(width):
+            total = splat(0)
+            for i in range(strip * STRIP, strip_end(Z, strip)):
+                centred = row(Z, i)[j] - mean[j]
+                total = fused(centred, centred, total)
+            squares[j] += total
+
+    if not at.adding:
+        clear(moments)
+    for j in range(width):
+        merge(moments, j, m, mean[j], squares[j])
+
+
+cdef void batch_statistics(Matrix moments, Matrix mean, Matrix var, Py_ssize_t tasks,
+                           Py_ssize_t gap, const Context* at) noexcept nogil:
+    """Merges the tasks' moments, which lie `gap` reals apart."""
+    cdef Matrix total = Matrix(at.scratch, 3, mean.columns, vectors(mean) * LANES)
+    cdef Py_ssize_t _task, j
+    clear(total)
+    for _task in range(tasks):
+        if moments.data[0] > 0:  # a short batch may leave a task without rows
+            for j in range(vectors(mean)):
+                merge(total, j, row(moments, COUNT)[j], row(moments, MEAN)[j],
+                      row(moments, SQUARES)[j])
+        moments.data += gap
+    for j in range(vectors(mean)):
+        row(mean, 0)[j] = row(total, MEAN)[j]
+        row(var, 0)[j] = row(total, SQUARES)[j] / row(total, COUNT)[j]
+
+
+cdef inline vec inverse_deviation(Matrix var, Py_ssize_t j, real eps) noexcept nogil:
+    return 1 / vsqrt(row(var, 0)[j] + eps)
+
+
+cdef void normalize(Matrix Z, Matrix gamma, Matrix beta, Matrix mean, Matrix var, Matrix out,
+                    real eps, const Context* at) noexcept nogil:
+    """out = gamma r (Z - mean) + beta"""
+    cdef Py_ssize_t i, j
+    cdef vec* scale = <vec*>at.scratch
+    for j in range(vectors(Z)):
+        scale[j] = row(gamma, 0)[j] * inverse_deviation(var, j, eps)
+    for i in range(Z.rows):
+        for j in range(vectors(Z)):
+            row(out, i)[j] = fused(row(Z, i)[j] - row(mean, 0)[j], scale[j], row(beta, 0)[j])
+
+
+cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix dgamma,
+                         Matrix dbeta, real eps, const Context* at) noexcept nogil:
+    """dgamma = Σ dout Z_norm and dbeta = Σ dout"""
+    cdef Py_ssize_t strip, i, j
+    cdef vec* r = <vec*>at.scratch
+    cdef vec plain, weighted
+    for j in range(vectors(Z)):
+        r[j] = inverse_deviation(var, j, eps)
+    if not at.adding:
+        clear(dgamma)
+        clear(dbeta)
+    for strip in range(pieces_of(Z.rows, STRIP)):
+        for j in range(vectors(Z)):
+            plain = weighted = splat(0)
+            for i in range(strip * STRIP, strip_end(Z, strip)):
+                plain = plain + row(dout, i)[j]
+                weighted = fused(row(dout, i)[j], row(Z, i)[j] - row(mean, 0)[j], weighted)
+            row(dbeta, 0)[j] += plain
+            row(dgamma, 0)[j] += weighted * r[j]
+
+
+cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, Matrix var,
+                             Matrix dgamma, Matrix dbeta, Matrix dZ, real eps, real share,
+                             const Context* at) noexcept nogil:
+    """dZ = gamma r (dout - share dbeta - share Z_norm dgamma)
+
+    `share` is a row's share in the statistics: 1/m, or 0 when they are fixed.
+    """
+    cdef Py_ssize_t i, j
+    cdef vec* scale = <vec*>at.scratch
+    cdef vec* slope = scale + vectors(Z)
+    cdef vec* offset = slope + vectors(Z)
+    cdef vec r, through_statistics
+    for j in range(vectors(Z)):
+        r = inverse_deviation(var, j, eps)
+        scale[j] = row(gamma, 0)[j] * r
+        slope[j] = row(dgamma, 0)[j] * r * share
+        offset[j] = row(dbeta, 0)[j] * share
+    for i in range(Z.rows):
+        for j in range(vectors(Z)):
+            through_statistics = fused(row(Z, i)[j] - row(mean, 0)[j], slope[j], offset[j])
+            row(dZ, i)[j] = scale[j] * (row(dout, i)[j] - through_statistics)
+
+
+cdef void update_running_statistics(Matrix running_mean, Matrix running_var, Matrix mean,
+                                    Matrix var, double rate, double m) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef real keep = 1 - rate, take = rate, take_unbiased = rate * m / (m - 1)
+    for j in range(vectors(mean)):
+        row(running_mean, 0)[j] = keep * row(running_mean, 0)[j] + take * row(mean, 0)[j]
+        row(running_var, 0)[j] = keep * row(running_var, 0)[j] + take_unbiased * row(var, 0)[j]

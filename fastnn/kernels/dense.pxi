@@ -1,0 +1,17 @@
+# The three products of a dense layer. The engine stores W transposed, as Wt (in, out), so that
+# the forward pass finds a vector of neighbouring units in each row:
+#
+#     Z = A Wt + b        dA = dZ Wt'        dWt = A' dZ        db = column_sums(dZ)
+
+
+cdef void matmul(Matrix A, Matrix B, Matrix bias, Matrix C, const Context* at) noexcept nogil:
+    product(A, B, bias.data, C, 0, at.scratch)
+
+
+cdef void matmul_by_transpose(Matrix A, Matrix B, Matrix bias, Matrix C,
+                              const Context* at) noexcept nogil:
+    product(A, B, bias.data, C, TRANSPOSE_B, at.scratch)
+
+
+cdef void transpose_matmul(Matrix A, Matrix B, Matrix C, const Context* at) noexcept nogil:
+    product(A, B, NULL, C, TRANSPOSE_A | (ADD_TO_C if at.adding else 0), at.scratch)

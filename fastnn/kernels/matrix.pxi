@@ -1,0 +1,193 @@
+# The types that kernels share, and the small loops they are built from.
+
+from libc.math cimport ceil, sqrt
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+cdef extern from "vector_math.h" nogil:
+    # Cython only needs to know that these do arithmetic; C knows what they really are. Calling
+    # vec the wider of the two makes `vec * real` a vec.
+    ctypedef double real
+    ctypedef long double vec
+    enum: LANES, CACHE_LINE
+    vec splat(real x)
+    vec fused(vec a, vec b, vec c)
+    vec where_less(vec a, vec b, vec yes, vec no)
+    vec where_equal(vec a, vec b, vec yes, vec no)
+    vec with_sign(vec magnitude, vec x)
+    vec first_lanes(vec x, Py_ssize_t count)
+    real lane_sum(vec x)
+    vec vabs(vec x)
+    vec vsqrt(vec x)
+    vec vexp(vec x)
+    vec vlog(vec x)
+    vec vtanh(vec x)
+    vec normal_cdf(vec x)
+    void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
+
+cdef extern from "hash.h" nogil:
+    const uint32_t GOLDEN
+    uint64_t hash64(uint64_t x)
+    uint32_t hash32(uint32_t x)
+    vec where_kept(uint32_t row_key, uint32_t first_column, int32_t threshold, vec yes)
+
+cdef extern from "product.h" nogil:
+    ctypedef struct Matrix:
+        real* data
+        Py_ssize_t rows, columns, stride
+    enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, PRODUCT_SCRATCH
+    void product(Matrix A, Matrix B, const real* bias, Matrix C, int flags, real* scratch)
+    void transpose(const real* source, Py_ssize_t source_stride, Py_ssize_t rows,
+                   Py_ssize_t columns, real* target, Py_ssize_t target_stride)
+
+cdef enum:
+    # Column sums take this many rows at a time: that reads memory in order and rounds less.
+    STRIP = 8
+
+cdef struct Step:  # one row of the table in _engine/steps.py
+    double start, rows, epoch, count, rate, moment_count, first_correction, second_correction
+    double loss, penalty, gradient_squares, done
+
+cdef struct Source:  # one of the caller's arrays; strides are in bytes
+    char* data
+    Py_ssize_t rows, columns, row_stride, column_stride
+    int kind
+
+cdef struct Context:  # where a kernel's block lies in the whole
+    Step* step
+    const Source* sources
+    real* scratch
+    Py_ssize_t first_sample, first_column
+    bint adding  # an earlier block has already written to this task's partial sums
+
+
+cdef inline vec* row(Matrix M, Py_ssize_t i) noexcept nogil:
+    return <vec*>(M.data + i * M.stride)
+
+
+cdef inline real* cell(Matrix M, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    return M.data + i * M.stride + j
+
+
+cdef inline Py_ssize_t vectors(Matrix M) noexcept nogil:
+    return <size_t>(M.columns + LANES - 1) // LANES
+
+
+cdef inline Py_ssize_t pieces_of(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return (total + size - 1) // size
+
+
+cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most,
+                                  Py_ssize_t unit) noexcept nogil:
+    """The size, in whole units, of the fewest equal pieces that are no larger than `most`."""
+    return pieces_of(pieces_of(total, pieces_of(total, most)), unit) * unit
+
+
+cdef inline Py_ssize_t strip_end(Matrix M, Py_ssize_t strip) noexcept nogil:
+    return min((strip + 1) * STRIP, M.rows)
+
+
+cdef inline Matrix row_block(Matrix M, Py_ssize_t first, Py_ssize_t rows) noexcept nogil:
+    return Matrix(cell(M, first, 0), rows, M.columns, M.stride)
+
+
+cdef inline void clear(Matrix M) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(M.rows):
+        for j in range(vectors(M)):
+            row(M, i)[j] = splat(0)
+
+
+cdef inline void copy_run(real* target, const real* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j
+    if count < LANES:
+        for j in range(count):
+            target[j] = source[j]
+        return
+    for j in range((count - 1) // LANES):
+        (<vec*>target)[j] = (<const vec*>source)[j]
+    # The last vector may overlap the one before it.
+    (<vec*>(target + count - LANES))[0] = (<const vec*>(source + count - LANES))[0]
+
+
+ctypedef vec (*Formula)(vec x, vec y, vec setting) noexcept nogil
+
+
+cdef inline void each(Formula formula, Matrix X, Matrix Y, real setting, Matrix out) noexcept nogil:
+    """out = formula(X, Y, setting), element by element. The compiler inlines the formula."""
+    cdef Py_ssize_t i, j, rows = out.rows, width = vectors(out)
+    cdef vec constant = splat(setting)
+    if X.stride == Y.stride == out.stride == width * LANES:  # no gaps: one long row
+        rows, width = 1, rows * width
+    for i in range(rows):
+        for j in range(width):
+            row(out, i)[j] = formula(row(X, i)[j], row(Y, i)[j], constant)
+
+
+cdef inline vec plus(vec x, vec y, vec _) noexcept nogil:
+    return x + y
+
+
+cdef inline vec times_setting(vec x, vec _, vec factor) noexcept nogil:
+    return x * factor
+
+
+cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
+    cdef Py_ssize_t strip, i, j
+    cdef vec total
+    if not at.adding:
+        clear(sums)
+    for strip in range(pieces_of(X.rows, STRIP)):
+        for j in range(vectors(X)):
+            total = splat(0)
+            for i in range(strip * STRIP, strip_end(X, strip)):
+                total = total + row(X, i)[j]
+            row(sums, 0)[j] += total
+
+
+cdef void sum_partials(Matrix first, Matrix out, Py_ssize_t tasks, Py_ssize_t gap) noexcept nogil:
+    """Adds the tasks' partial sums, which lie `gap` reals apart, always in the same order."""
+    cdef Py_ssize_t task, i, j
+    cdef vec total
+    for i in range(out.rows):
+        for j in range(vectors(out)):
+            total = splat(0)
+            for task in range(tasks):
+                total = total + (<vec*>cell(first, i, task * gap))[j]
+            row(out, i)[j] = total
+
+
+cdef double grand_total(Matrix X) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double total = 0
+    for i in range(X.rows):
+        for j in range(X.columns):
+            total += cell(X, i, j)[0]
+    return total
+
+
+cdef void copy_columns(Matrix X, Matrix out, Py_ssize_t source, Py_ssize_t target,
+                       Py_ssize_t count) noexcept nogil:
+    """Copies `count` columns, and clears out's padding if they are its last."""
+    cdef Py_ssize_t i, j
+    for i in range(out.rows):
+        copy_run(cell(out, i, target), cell(X, i, source), count)
+        if target + count == out.columns:
+            for j in range(out.columns, vectors(out) * LANES):
+                cell(out, i, j)[0] = 0
+
+
+cdef void reshape(Matrix X, Matrix out) noexcept nogil:
+    """The same elements in the same order; one matrix's rows are whole pieces of the other's."""
+    cdef Py_ssize_t i, piece, width = min(X.columns, out.columns)
+    cdef Py_ssize_t pieces = max(X.columns, out.columns) // width
+    if out.columns % LANES:
+        for i in range(out.rows):
+            row(out, i)[vectors(out) - 1] = splat(0)
+    for i in range(min(X.rows, out.rows)):
+        for piece in range(pieces):
+            if X.columns == width:
+                copy_run(cell(out, i, piece * width), cell(X, i * pieces + piece, 0), width)
+            else:
+                copy_run(cell(out, i * pieces + piece, 0), cell(X, i, piece * width), width)

@@ -1,0 +1,52 @@
+# Penalties, constraints and gradient clipping.
+
+
+cdef void magnitudes(Matrix W, Matrix sums, real l1, real l2, bint by_rows) noexcept nogil:
+    """Σ l1 |W| + l2 W² / 2 for each row or each column, whichever way the threads share W."""
+    cdef Py_ssize_t i, j
+    cdef vec size, term, total, half_l2 = splat(l2 / 2)
+    if not by_rows:
+        clear(sums)
+    for i in range(W.rows):
+        total = splat(0)
+        for j in range(vectors(W)):
+            size = vabs(row(W, i)[j])
+            term = size * fused(half_l2, size, splat(l1))
+            if by_rows:
+                total = total + term
+            else:
+                row(sums, 0)[j] += term
+        if by_rows:
+            cell(sums, i, 0)[0] = lane_sum(total)
+
+
+cdef inline vec plus_l2_gradient(vec dw, vec w, vec strength) noexcept nogil:
+    return fused(strength, w, dw)
+
+
+cdef inline vec plus_l1_gradient(vec dw, vec w, vec strength) noexcept nogil:
+    return fused(strength, sign(w), dw)
+
+
+cdef inline vec soft_threshold(vec w, vec _, vec threshold) noexcept nogil:
+    return where_less(vabs(w), threshold, splat(0), w - with_sign(threshold, w))
+
+
+cdef void max_norm(Matrix Wt, real limit) noexcept nogil:
+    """Shrinks each unit's incoming weights, a column here, to a length of at most `limit`."""
+    cdef Py_ssize_t i, j
+    cdef vec length, scale
+    for j in range(vectors(Wt)):
+        length = splat(0)
+        for i in range(Wt.rows):
+            length = fused(row(Wt, i)[j], row(Wt, i)[j], length)
+        length = vsqrt(length)
+        scale = where_less(splat(limit), length, splat(limit) / length, splat(1))
+        for i in range(Wt.rows):
+            row(Wt, i)[j] *= scale
+
+
+cdef void clip_gradient(Matrix dW, double limit, const Step* step) noexcept nogil:
+    cdef double scale = limit / (sqrt(step.gradient_squares) + 1e-6)
+    if scale < 1:
+        each(times_setting, dW, dW, scale, dW)

@@ -1,0 +1,80 @@
+# Max and average pooling. Padding never wins a maximum, and counts as zeros in an average.
+
+cdef enum:
+    MAX_POOL, MAX_POOL_GRADIENT, AVERAGE_POOL, AVERAGE_POOL_GRADIENT
+
+cdef struct Patch:  # the part of a window that lies inside the image
+    Py_ssize_t corner, height, width, line
+
+
+cdef inline void patch_maximum(Matrix A, Patch p, vec* out) noexcept nogil:
+    cdef Py_ssize_t j, y, x
+    cdef vec best, value
+    for j in range(vectors(A)):
+        best = row(A, p.corner)[j]
+        for y in range(p.height):
+            for x in range(p.width):
+                value = row(A, p.corner + y * p.line + x)[j]
+                best = where_equal(value, value, where_less(best, value, value, best), value)
+        out[j] = best  # NaN if any value was
+
+
+cdef inline void patch_maximum_gradient(Matrix A, Matrix dA, Patch p, const vec* out,
+                                        const vec* dout) noexcept nogil:
+    """The first pixel that equals the maximum takes the whole gradient."""
+    cdef Py_ssize_t j, y, x, pixel
+    cdef vec unclaimed, claimed
+    for j in range(vectors(A)):
+        unclaimed = dout[j]
+        for y in range(p.height):
+            for x in range(p.width):
+                pixel = p.corner + y * p.line + x
+                claimed = where_equal(row(A, pixel)[j], out[j], unclaimed, splat(0))
+                row(dA, pixel)[j] += claimed
+                unclaimed = unclaimed - claimed
+
+
+cdef inline void patch_average(Matrix A, Patch p, real share, vec* out) noexcept nogil:
+    cdef Py_ssize_t j, y, x
+    cdef vec total
+    for j in range(vectors(A)):
+        total = splat(0)
+        for y in range(p.height):
+            for x in range(p.width):
+                total = total + row(A, p.corner + y * p.line + x)[j]
+        out[j] = total * share
+
+
+cdef inline void patch_average_gradient(Matrix dA, Patch p, real share,
+                                        const vec* dout) noexcept nogil:
+    cdef Py_ssize_t j, y, x
+    for y in range(p.height):
+        for x in range(p.width):
+            for j in range(vectors(dA)):
+                row(dA, p.corner + y * p.line + x)[j] += dout[j] * share
+
+
+cdef void pool(int kind, Matrix A, Matrix out, Matrix dout, Matrix dA, Window w) noexcept nogil:
+    """Visits every window. Each kind is given only the matrices that it uses."""
+    cdef Py_ssize_t sample, out_y, out_x, top, left, i = 0
+    cdef real share = 1.0 / (w.size_y * w.size_x)
+    cdef Patch p
+    p.line = w.width
+    clear(dA)
+    for sample in range(max(A.rows, dA.rows) // (w.height * w.width)):
+        for out_y in range(w.out_height):
+            top = out_y * w.stride_y - w.top
+            p.height = min(top + w.size_y, w.height) - max(top, 0)
+            for out_x in range(w.out_width):
+                left = out_x * w.stride_x - w.left
+                p.width = min(left + w.size_x, w.width) - max(left, 0)
+                p.corner = (sample * w.height + max(top, 0)) * w.width + max(left, 0)
+                if kind == MAX_POOL:
+                    patch_maximum(A, p, row(out, i))
+                elif kind == MAX_POOL_GRADIENT:
+                    patch_maximum_gradient(A, dA, p, row(out, i), row(dout, i))
+                elif kind == AVERAGE_POOL:
+                    patch_average(A, p, share, row(out, i))
+                else:
+                    patch_average_gradient(dA, p, share, row(dout, i))
+                i += 1

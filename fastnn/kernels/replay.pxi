@@ -1,0 +1,146 @@
+# Replays a planned step many times, inside one OpenMP region and without the GIL.
+#
+# A step is a list of stages, and a stage is a list of calls that are all split the same way: by
+# samples, or along one other dimension. A thread takes its share of that dimension and carries one
+# block at a time through all the stage's calls, so that the block stays in its cache. The structs
+# here are filled by _engine/encoding.py.
+
+from cython.parallel cimport parallel
+
+cdef extern from "team.h" nogil:
+    ctypedef struct Barrier:
+        pass
+    enum: HAS_OPENMP, FLUSH_SUBNORMALS
+    void barrier_reset(Barrier* barrier)
+    void barrier_wait(Barrier* barrier, long long expected)
+    uint64_t get_float_mode()
+    void set_float_mode(uint64_t mode)
+    int omp_get_num_threads()
+    int omp_get_thread_num()
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+
+cdef enum:
+    MOST_OPERANDS = 8
+    MOST_NUMBERS = 10
+
+cdef enum:  # how an operand follows the split
+    WHOLE    # not at all
+    ROWS     # the block's rows
+    COLUMNS  # the block's columns
+    PARTIAL  # each task has a copy of its own to sum into
+    LOCAL    # the block's rows, which no other stage needs: each thread reuses one block's worth
+
+cdef struct Operand:
+    int64_t address, rows, columns, stride, split
+    int64_t rows_per_sample  # 0 unless the number of rows follows the batch
+    int64_t item_bytes
+
+cdef struct Call:
+    int64_t kernel, operand_count, sums
+    Operand operands[MOST_OPERANDS]
+    double numbers[MOST_NUMBERS]
+
+cdef struct Stage:
+    int64_t first_call, end_call
+    int64_t extent  # the length of the split dimension, or 0 for the batch
+    int64_t unit    # tasks start at multiples of this
+    int64_t block
+    int64_t tasks   # fixed where partial sums make the split show in the bits; 0 for one a thread
+    int64_t barrier
+
+cdef struct Job:
+    const Stage* stages
+    const Call* calls
+    Step* steps
+    const Source* sources
+    Py_ssize_t stage_count, step_count
+    char* workspace  # for each thread: scratch memory, then its LOCAL blocks
+    Py_ssize_t workspace_bytes
+    Barrier barrier
+
+
+cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t count,
+                            Py_ssize_t task, const Context* at) noexcept nogil:
+    cdef char* data = <char*>operand.address
+    cdef Py_ssize_t rows = operand.rows, columns = operand.columns, scale = operand.rows_per_sample
+    if operand.split == LOCAL:
+        data, rows = <char*>at.scratch + operand.address, count * scale
+    elif operand.split == ROWS:
+        scale = max(scale, 1)
+        data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
+    elif operand.split == PARTIAL:
+        data += task * rows * operand.stride * operand.item_bytes
+    else:
+        if scale:
+            rows = scale * <Py_ssize_t>at.step.rows
+        if operand.split == COLUMNS:
+            data, columns = data + first * operand.item_bytes, count
+    return Matrix(<real*>data, rows, columns, operand.stride)
+
+
+cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize_t begin,
+                   Py_ssize_t end, Context* at) noexcept nogil:
+    cdef Matrix matrices[MOST_OPERANDS]
+    cdef const Call* call
+    cdef Py_ssize_t c, i, count, first = begin, block = end - begin
+    if block > stage.block:
+        block = even_share(block, stage.block, stage.unit)
+    while first < end:
+        count = min(block, end - first)
+        at.first_sample = 0 if stage.extent else first
+        at.first_column = first if stage.extent else 0
+        for c in range(stage.first_call, stage.end_call):
+            call = &job.calls[c]
+            for i in range(call.operand_count):
+                matrices[i] = block_of(&call.operands[i], first, count, task, at)
+            at.adding = call.sums and first > begin
+            dispatch(<Kernel>call.kernel, matrices, call.numbers, at)
+        first += count
+
+    if begin == end and stage.tasks:  # no rows in a short batch: the partial sums are zero
+        for c in range(stage.first_call, stage.end_call):
+            for i in range(job.calls[c].operand_count):
+                if job.calls[c].operands[i].split == PARTIAL:
+                    clear(block_of(&job.calls[c].operands[i], 0, 0, task, at))
+
+
+cdef void run_share(const Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
+                    Context* at) noexcept nogil:
+    cdef Py_ssize_t extent = stage.extent or <Py_ssize_t>at.step.rows
+    cdef Py_ssize_t tasks = stage.tasks or threads
+    cdef Py_ssize_t task, units
+    if tasks == 1 and threads == 1:  # small networks would feel the divisions below
+        run_task(job, stage, 0, 0, extent, at)
+        return
+    units = pieces_of(extent, stage.unit)
+    for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
+        run_task(job, stage, task, units * task // tasks * stage.unit,
+                 min(units * (task + 1) // tasks * stage.unit, extent), at)
+
+
+cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
+    cdef uint64_t callers_mode = get_float_mode()
+    cdef long long arrivals = 0
+    cdef Py_ssize_t step, s
+    cdef Context at
+    at.sources = job.sources
+    at.scratch = <real*>(job.workspace + thread * job.workspace_bytes)
+    set_float_mode(callers_mode | FLUSH_SUBNORMALS)
+    for step in range(job.step_count):
+        at.step = &job.steps[step]
+        for s in range(job.stage_count):
+            run_share(job, &job.stages[s], thread, threads, &at)
+            if threads > 1 and job.stages[s].barrier:
+                arrivals += threads
+                barrier_wait(&job.barrier, arrivals)
+    set_float_mode(callers_mode)
+
+
+cdef void replay(Job* job, int threads) noexcept nogil:
+    if threads == 1:  # without touching OpenMP, which hangs in a forked child
+        work(job, 0, 1)
+        return
+    barrier_reset(&job.barrier)
+    with parallel(num_threads=threads):
+        work(job, omp_get_thread_num(), omp_get_num_threads())

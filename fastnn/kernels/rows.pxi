@@ -1,0 +1,167 @@
+# Getting a batch out of the caller's arrays, whatever their type and order, and results back in.
+
+cdef enum:  # what `Source.kind` can be
+    FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32
+
+cdef enum:  # places in `Context.sources`, as in _engine/sources.py
+    INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS, SOURCES
+
+cdef enum:
+    SHUFFLE_ROUNDS = 4
+    SHUFFLE_CHUNK = 64
+
+ctypedef fused stored:
+    float
+    double
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef struct Shuffle:  # a row number is the two digits (high, low)
+    uint32_t low_bits, high_base
+    uint32_t keys[2 * SHUFFLE_ROUNDS]
+
+
+cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) noexcept nogil:
+    """A Feistel network: adding a hash of one digit to the other can be undone, so it permutes."""
+    cdef Py_ssize_t i, turn
+    cdef uint32_t low, high, low_mask = (<uint32_t>1 << s.low_bits) - 1
+    for turn in range(SHUFFLE_ROUNDS):
+        for i in range(count):
+            low, high = index[i] & low_mask, index[i] >> s.low_bits
+            high += (hash32(low + s.keys[2 * turn]) >> 16) * s.high_base >> 16
+            high = min(high, high - s.high_base)  # unsigned, so this is modulo high_base
+            low = (low + (hash32(high + s.keys[2 * turn + 1]) >> 16)) & low_mask
+            index[i] = high << s.low_bits | low
+
+
+cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
+                    const Context* at) noexcept nogil:
+    """Writes a row number at the start of each row of `picked`. See reference/hashing.py."""
+    cdef uint32_t index[SHUFFLE_CHUNK]
+    cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
+    cdef Py_ssize_t i, chunk, done, count, first = <Py_ssize_t>at.step.start + at.first_sample
+    cdef Shuffle s
+    if shuffled:
+        s.low_bits = 2
+        while (<uint64_t>1 << 2 * s.low_bits) < n:
+            s.low_bits += 1
+        s.high_base = max(4, ((n - 1) >> s.low_bits) + 1)
+        seed = hash64(seed + <uint64_t>at.step.epoch)
+        for i in range(2 * SHUFFLE_ROUNDS):
+            s.keys[i] = <uint32_t>hash64(seed + i)
+
+    for chunk in range(pieces_of(picked.rows, SHUFFLE_CHUNK)):
+        done = chunk * SHUFFLE_CHUNK
+        count = min(<Py_ssize_t>SHUFFLE_CHUNK, picked.rows - done)
+        for i in range(count):
+            index[i] = first + done + i
+        if shuffled:
+            scramble(&s, index, count)
+        for i in range(count):
+            while index[i] >= n:  # two digits count a little past n: walk on until back inside
+                scramble(&s, index + i, 1)
+            row_number(picked, done + i)[0] = subset[index[i]] if subset else index[i]
+
+
+cdef inline int64_t* row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
+    return <int64_t*>row(picked, i)
+
+
+cdef inline Py_ssize_t integer_at(const Source* source, Py_ssize_t i) noexcept nogil:
+    if source.kind == INT32:
+        return (<const int32_t*>source.data)[i]
+    return (<const int64_t*>source.data)[i]
+
+
+cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
+                       Matrix out) noexcept nogil:
+    cdef Py_ssize_t i, j, step = source.column_stride // <Py_ssize_t>sizeof(stored)
+    cdef Py_ssize_t row_step = source.row_stride // <Py_ssize_t>sizeof(stored)
+    cdef const stored* values
+    cdef real* target
+    # Shuffled rows are far apart in memory; asking for them all first overlaps the waits.
+    for i in range(out.rows):
+        prefetch(data + row_number(picked, i)[0] * row_step)
+    for i in range(out.rows):
+        values, target = data + row_number(picked, i)[0] * row_step, cell(out, i, 0)
+        row(out, i)[vectors(out) - 1] = splat(0)
+        if out.columns == 1:
+            target[0] = <real>values[0]
+        elif step == 1:
+            for j in range(out.columns):
+                target[j] = <real>values[j]
+        else:
+            for j in range(out.columns):
+                target[j] = <real>values[j * step]
+
+
+cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked,
+                        Matrix out) noexcept nogil:
+    cdef Py_ssize_t i, entry, column, number
+    cdef Py_ssize_t entries = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
+    clear(out)
+    for i in range(out.rows):
+        number = row_number(picked, i)[0]
+        # The indices were checked, but they are the caller's and may have changed since.
+        for entry in range(max(0, integer_at(&sources[SPARSE_STARTS], number)),
+                           min(entries, integer_at(&sources[SPARSE_STARTS], number + 1))):
+            column = integer_at(&sources[SPARSE_COLUMNS], entry)
+            if 0 <= column < out.columns:
+                cell(out, i, column)[0] += <real>data[entry]
+
+
+cdef inline void gather_as(const stored* data, int place, Matrix picked, Matrix out,
+                           const Source* sources) noexcept nogil:
+    if place == INPUTS and sources[SPARSE_STARTS].data:
+        gather_sparse(data, sources, picked, out)
+    else:
+        gather_dense(data, &sources[place], picked, out)
+
+
+cdef void gather(Matrix picked, Matrix out, int place, const Source* sources) noexcept nogil:
+    cdef const char* data = sources[place].data
+    cdef int kind = sources[place].kind
+    if kind == FLOAT32:
+        gather_as(<const float*>data, place, picked, out, sources)
+    elif kind == FLOAT64:
+        gather_as(<const double*>data, place, picked, out, sources)
+    elif kind == INT8:
+        gather_as(<const int8_t*>data, place, picked, out, sources)
+    elif kind == INT16:
+        gather_as(<const int16_t*>data, place, picked, out, sources)
+    elif kind == INT32:
+        gather_as(<const int32_t*>data, place, picked, out, sources)
+    elif kind == INT64:
+        gather_as(<const int64_t*>data, place, picked, out, sources)
+    elif kind == UINT8:
+        gather_as(<const uint8_t*>data, place, picked, out, sources)
+    elif kind == UINT16:
+        gather_as(<const uint16_t*>data, place, picked, out, sources)
+    else:
+        gather_as(<const uint32_t*>data, place, picked, out, sources)
+
+
+cdef void check_finite(Matrix X, Step* step) noexcept nogil:
+    """Makes the step's loss NaN if X holds NaN or infinity: only then is x - x not zero."""
+    cdef Py_ssize_t i, j
+    cdef vec in_row, total = splat(0)
+    for i in range(X.rows):
+        in_row = splat(0)
+        for j in range(vectors(X)):
+            in_row = in_row + (row(X, i)[j] - row(X, i)[j])
+        total = total + in_row
+    if lane_sum(total) != 0:
+        step.loss = lane_sum(total)
+
+
+cdef void scatter(Matrix X, Py_ssize_t rows_per_sample, const Context* at) noexcept nogil:
+    """Copies X into the contiguous array of outputs, which starts at this step's first sample."""
+    cdef real* target = <real*>at.sources[OUTPUTS].data
+    cdef Py_ssize_t i, first = at.first_sample * rows_per_sample
+    for i in range(X.rows):
+        copy_run(target + (first + i) * X.columns, cell(X, i, 0), X.columns)

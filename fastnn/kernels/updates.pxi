@@ -1,0 +1,49 @@
+# The optimizers' update rules, in place. Decoupled decay shrinks W by 1 - rate decay first.
+
+
+cdef void sgd(Matrix W, Matrix dW, Matrix velocity, double decay, real momentum, double dampening,
+              bint nesterov, const Step* step) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef real shrink = 1 - step.rate * decay, take = 1 - dampening
+    cdef vec direction, v, minus_rate = splat(-step.rate)
+    for i in range(W.rows):
+        for j in range(vectors(W)):
+            direction = row(dW, i)[j]
+            if velocity.data:
+                v = fused(splat(momentum), row(velocity, i)[j], take * direction)
+                row(velocity, i)[j] = v
+                direction = fused(splat(momentum), v, direction) if nesterov else v
+            row(W, i)[j] = fused(minus_rate, direction, shrink * row(W, i)[j])
+
+
+cdef void rmsprop(Matrix W, Matrix dW, Matrix squares, double decay, real keep, real take,
+                  real eps, const Step* step) noexcept nogil:
+    """RMSprop keeps beta of the squares and takes 1 - beta; AdaGrad keeps and takes all."""
+    cdef Py_ssize_t i, j
+    cdef real shrink = 1 - step.rate * decay
+    cdef vec g, s, minus_rate = splat(-step.rate)
+    for i in range(W.rows):
+        for j in range(vectors(W)):
+            g = row(dW, i)[j]
+            s = fused(take * g, g, keep * row(squares, i)[j])
+            row(squares, i)[j] = s
+            row(W, i)[j] = fused(minus_rate, g / (vsqrt(s) + eps), shrink * row(W, i)[j])
+
+
+cdef void adam(Matrix W, Matrix dW, Matrix first, Matrix second, double decay, double beta1,
+               double beta2, double eps, const Step* step) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef real shrink = 1 - step.rate * decay
+    cdef real keep1 = beta1, take1 = 1 - beta1, keep2 = beta2, take2 = 1 - beta2
+    # Both corrections move out of the loop, into the rate and eps.
+    cdef double root = sqrt(step.second_correction)
+    cdef real corrected_eps = eps * root
+    cdef vec g, m, v, minus_rate = splat(-step.rate * root / step.first_correction)
+    for i in range(W.rows):
+        for j in range(vectors(W)):
+            g = row(dW, i)[j]
+            m = fused(splat(take1), g, keep1 * row(first, i)[j])
+            v = fused(take2 * g, g, keep2 * row(second, i)[j])
+            row(first, i)[j] = m
+            row(second, i)[j] = v
+            row(W, i)[j] = fused(minus_rate, m / (vsqrt(v) + corrected_eps), shrink * row(W, i)[j])

@@ -1,0 +1,219 @@
+"""The base class of all layers, which is also how you write your own."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._checks import flag
+from .._engine.parameters import Guard, Parameter
+from .._engine.program import Buffer, Memory, Program, Shape
+
+
+class Layer:
+    """Subclass this and write `forward` and `backward` in NumPy; built-in neighbours stay native.
+
+    Declare parameters with `add_parameter`, in `__init__` or in `build`. A parameter named `w` is
+    then `self.w`, and `backward` assigns its gradient to `self.dw`. Assigning to a parameter, or
+    writing into it, changes the model. With `trainable=False`, training leaves the layer alone.
+    """
+
+    trainable: bool
+    input_shape: Shape | None
+    output_shape: Shape | None
+
+    # How each setting is checked when it is assigned, and which ones fix shapes.
+    _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = {"trainable": flag}
+    _structural: ClassVar[tuple[str, ...]] = ()
+
+    _parameters: dict[str, Parameter]
+    _guard: Guard | None  # that of the model which owns the layer
+    _built: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # Here rather than in __init__, so that a subclass need not call that.
+        layer = super().__new__(cls)
+        vars(layer).update(_parameters={}, _guard=None, _built=False, trainable=True)
+        vars(layer).update(input_shape=None, output_shape=None)
+        return layer
+
+    def __init__(self, *, trainable: bool = True) -> None:
+        self.trainable = trainable
+
+    def build(self, input_shape: Shape) -> None:
+        """Called with the shape of one input row before first use. Declare parameters here."""
+
+    def forward(self, x: np.ndarray, training: bool) -> np.ndarray:
+        """Returns the output for a batch. Keep on `self` whatever `backward` needs."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, x, training)")
+
+    def backward(self, dy: np.ndarray) -> np.ndarray:
+        """Given the output's gradient, sets the parameters' gradients and returns the input's."""
+        raise NotImplementedError(f"{type(self).__name__} must define backward(self, dy)")
+
+    def add_parameter(self, name: str, initial: Any, *, penalized: bool = False) -> None:
+        """Declares a learned array. Regularizers and weight decay reach it only if `penalized`."""
+        if self._built:
+            raise RuntimeError("parameters must be declared in __init__ or build")
+        if not name.isidentifier() or hasattr(type(self), name) or name in vars(self):
+            raise ValueError(f"{name!r} cannot name a parameter: it is taken or not an identifier")
+        initial = np.array(initial, dtype=np.float64)
+        if initial.size == 0:
+            raise ValueError(f"parameter {name} is empty")
+        self._parameters[name] = Parameter(name, initial.shape, initial, penalized, True)
+
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        """The learned arrays by name. They are views: writing into them changes the model."""
+        return {name: getattr(self, name) for name, p in self._parameters.items() if p.learned}
+
+    @property
+    def gradients(self) -> dict[str, np.ndarray]:
+        """Their gradients from the last backward pass, by the same names."""
+        return {name: getattr(self, "d" + name) for name in self.parameters}
+
+    def __getattr__(self, name: str) -> Any:
+        parameter, is_gradient = self._find(name)
+        if parameter is not None and parameter.offset >= 0:
+            return (parameter.gradient if is_gradient else parameter.value).array
+        if parameter is not None and isinstance(parameter.start, np.ndarray) and not is_gradient:
+            return parameter.start
+        hint = "" if self._built else "; parameters exist once the model is built or fitted"
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        parameter, is_gradient = self._find(name)
+        if parameter is None and name not in self._checks:
+            return super().__setattr__(name, value)
+        what = f"{type(self).__name__}.{name}"
+        if self._guard:
+            self._guard.allow_change(what)
+        if parameter is not None:
+            array = getattr(self, name)
+            array[...] = _checked_values(what, value, array, finite=not is_gradient)
+            return
+        if self._built and name in self._structural:
+            raise AttributeError(f"{what} cannot change once the model is built; make a new model")
+        super().__setattr__(name, self._checks[name](what, value))
+        if self._guard:
+            self._guard.version += 1
+
+    def _find(self, name: str) -> tuple[Parameter | None, bool]:
+        if name in self._parameters or not name.startswith("d"):
+            return self._parameters.get(name), False
+        return self._parameters.get(name[1:]), True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_guard": None}
+
+    def __repr__(self) -> str:
+        shown = []
+        for name, argument in inspect.signature(type(self).__init__).parameters.items():
+            value = vars(self).get(name, argument.default)
+            if isinstance(value, np.ndarray) or value is argument.empty:
+                continue
+            if argument.default is argument.empty:
+                shown.append(repr(value))
+            elif value != argument.default:
+                shown.append(f"{name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    # What follows is how the model drives a layer. Built-in layers replace these three.
+
+    def _plan_shapes(self, shape: Shape) -> Shape:
+        """Declares the parameters for this input and returns the output's shape."""
+        self.build(shape)
+        with np.errstate(all="ignore"):
+            out = np.asarray(self.forward(np.zeros((2, *shape)), False))
+        if out.ndim < 2 or len(out) != 2 or out.size == 0:
+            raise ValueError(
+                f"forward must return an array with a row for each input row, but for shape "
+                f"{(2, *shape)} it returned {out.shape}"
+            )
+        return out.shape[1:]
+
+    def _record_forward(self, program: Program, x: Buffer) -> Buffer:
+        assert self.output_shape is not None
+        y = Buffer(self.output_shape)
+
+        def run(memory: Memory) -> None:
+            batch = memory.read(x)
+            out = self.forward(batch, program.training)
+            memory.write(y, self._checked_result("forward", out, (len(batch), *y.shape)))
+
+        program.python(run, x, y)
+        return y
+
+    def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
+        """`dx` is None where nothing needs the input's gradient."""
+
+        def run(memory: Memory) -> None:
+            for gradient in self.gradients.values():
+                gradient[...] = 0
+            batch = memory.read(dy)
+            result = self.backward(batch)
+            if dx is not None:
+                memory.write(dx, self._checked_result("backward", result, (len(batch), *dx.shape)))
+
+        program.python(run, dy, dx)
+
+    def _checked_result(self, method: str, result: Any, shape: Shape) -> np.ndarray:
+        if np.shape(result) != shape:
+            got = "None" if result is None else f"shape {np.shape(result)}"
+            raise ValueError(f"{type(self).__name__}.{method} returned {got}; expected {shape}")
+        return np.asarray(result)
+
+    def _sublayers(self) -> tuple[Layer, ...]:
+        return ()
+
+
+def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np.ndarray:
+    value = np.asarray(value)
+    if value.shape != like.shape:
+        raise ValueError(f"{what} has shape {like.shape}, but the new value has {value.shape}")
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold real numbers, not {value.dtype}")
+    if finite and not np.all(np.abs(value) <= np.finfo(like.dtype).max):
+        raise ValueError(f"the new value of {what} holds NaN or is too large for {like.dtype}")
+    return value
+
+
+class BuiltIn(Layer):
+    """A layer that states its passes as calls to kernels, for a backend to replay."""
+
+    def __init_subclass__(cls) -> None:
+        if overridden := {"build", "forward", "backward"} & set(vars(cls)):
+            raise TypeError(
+                f"{cls.__name__}.{min(overridden)} would never run, because built-in layers run as "
+                "kernels; subclass fastnn.Layer instead"
+            )
+        cls._checks = {**super(cls, cls)._checks, **cls._checks}  # type: ignore[misc]
+
+    def forward(self, x: np.ndarray, training: bool = False) -> np.ndarray:
+        raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).forward(x)")
+
+    def backward(self, dy: np.ndarray) -> np.ndarray:
+        raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).backward(dy)")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._checks and name not in vars(self) and self._find(name)[0] is None:
+            hint = "" if self._built else "; to set weights, first call model.build(input_shape)"
+            raise AttributeError(f"{type(self).__name__} has no setting {name!r}{hint}")
+        super().__setattr__(name, value)
+
+    def _plan_shapes(self, shape: Shape) -> Shape:
+        return shape
+
+    def _declare(
+        self, name: str, shape: Shape, initial: Any, penalized: bool = False, learned: bool = True
+    ) -> None:
+        self._parameters[name] = Parameter(name, shape, initial, penalized, learned)
+
+    def _values(self, *names: str) -> list[Buffer | None]:
+        return [self._parameters[n].value if n in self._parameters else None for n in names]
+
+    def _gradients(self, *names: str) -> tuple[Buffer | None, ...]:
+        return tuple(self._parameters[n].gradient if n in self._parameters else None for n in names)

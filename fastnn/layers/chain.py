@@ -1,0 +1,81 @@
+"""What a model, or one branch of it, does with its list of layers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+
+from .._engine.program import Buffer, Program, Shape
+from .base import Layer
+
+
+def as_layers(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    """Checks a list of layers. One that belongs to a model is copied, with its weights."""
+    if isinstance(layers, Layer) or not isinstance(layers, Iterable):
+        raise TypeError(f"layers must be given as a list, not {layers!r}")
+    chain: list[Layer] = []
+    seen: set[int] = set()
+    for layer in layers:
+        if not isinstance(layer, Layer):
+            hint = f"; write {layer.__name__}()" if isinstance(layer, type) else ""
+            raise TypeError(f"{layer!r} is not a layer{hint}")
+        if any(part._guard or id(part) in seen for part in walk([layer])):
+            layer = copy.deepcopy(layer)
+        seen.update(map(id, walk([layer])))
+        chain.append(layer)
+    return tuple(chain)
+
+
+def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
+    """Every layer in order, each followed by those inside it."""
+    for layer in layers:
+        yield layer
+        yield from walk(layer._sublayers())
+
+
+def learns(layer: Layer) -> bool:
+    return layer.trainable and any(p.learned for p in layer._parameters.values())
+
+
+def plan_shapes(layers: Sequence[Layer], shape: Shape) -> Shape:
+    """Tells each layer the shape of its input, and returns that of the last output."""
+    for position, layer in enumerate(layers):
+        try:
+            has_weights = layer._built and layer._parameters
+            if has_weights and shape != layer.input_shape:
+                raise ValueError(f"its weights are for inputs of shape {layer.input_shape}")
+            if not has_weights:
+                vars(layer).update(output_shape=layer._plan_shapes(shape), input_shape=shape)
+        except ValueError as error:
+            raise ValueError(f"layer {position}, {layer!r}, given {shape}: {error}") from error
+        assert layer.output_shape is not None
+        shape = layer.output_shape
+    return shape
+
+
+def record_forward(layers: Sequence[Layer], program: Program, x: Buffer) -> Buffer:
+    for layer in layers:
+        named = program.buffers_of(layer)
+        named["input"] = x
+        named["output"] = x = layer._record_forward(program, x)
+    return x
+
+
+def record_backward(
+    layers: Sequence[Layer], program: Program, dy: Buffer, to_input: bool
+) -> Buffer | None:
+    """Stops at the first layer that learns, unless the input's gradient is wanted."""
+    learning = [i for i, layer in enumerate(layers) if any(map(learns, walk([layer])))]
+    first = -1 if to_input else min(learning, default=len(layers))
+    for position in reversed(range(max(first, 0), len(layers))):
+        layer = layers[position]
+        named = program.buffers_of(layer)
+        named["d_output"] = dy
+        if named["output"] is not named["input"]:  # else the layer did nothing
+            dx = Buffer(named["input"].shape) if position > first else None
+            layer._record_backward(program, dy, dx)
+            if dx is None:
+                return None
+            dy = dx
+        named["d_input"] = dy
+    return dy if to_input else None

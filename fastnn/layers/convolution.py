@@ -1,0 +1,74 @@
+"""The convolution layer. Images are channels last: (height, width, channels)."""
+
+from __future__ import annotations
+
+from .._checks import pair, whole_number
+from .._engine.program import Buffer, Program, Shape
+from ..initializers import Initializer
+from ..reference.window import Padding, Size, Window, check_padding
+from ..regularizers import Regularizer
+from .dense import Weighted
+
+
+def require_image(shape: Shape) -> None:
+    if len(shape) != 3:
+        raise ValueError(
+            "it needs images of shape (height, width, channels); for grey ones use X[..., None]"
+        )
+
+
+def check_size(name: str, size: Size) -> Size:
+    """One number where height and width agree."""
+    height, width = pair(name, size)
+    return height if height == width else (height, width)
+
+
+class Conv2D(Weighted):
+    """A dense layer applied to every patch of an image; W is (filters, height, width, channels).
+
+    `kernel_size` and `stride` are a number or (height, width). `padding` is "valid" (none), a
+    number of pixels on each side, or "same", which gives ceil(size / stride) outputs by adding
+    (k - 1) // 2 zeros before and k // 2 after. The other options are those of `Dense`.
+    """
+
+    _checks = {
+        "filters": whole_number,
+        "kernel_size": check_size,
+        "stride": check_size,
+        "padding": check_padding,
+    }
+    _structural = ("filters", "kernel_size", "stride", "padding", "bias", "init")
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Size,
+        *,
+        stride: Size = 1,
+        padding: Padding = "same",
+        bias: bool = True,
+        init: str | Initializer = "xavier",
+        regularizer: Regularizer | None = None,
+        trainable: bool = True,
+    ) -> None:
+        self.filters, self.kernel_size = filters, kernel_size
+        self.stride, self.padding, self.bias, self.init = stride, padding, bias, init
+        self.regularizer, self.trainable = regularizer, trainable
+
+    def _window(self, image: Shape) -> Window:
+        return Window.over(image, self.kernel_size, self.stride, self.padding)
+
+    def _plan_shapes(self, shape: Shape) -> Shape:
+        require_image(shape)
+        window = self._window(shape)
+        self._declare_weights((self.filters, window.size_y, window.size_x, shape[2]))
+        return (window.out_height, window.out_width, self.filters)
+
+    def _record_forward(self, program: Program, A: Buffer) -> Buffer:
+        window = self._window(A.shape)
+        Z = Buffer((window.out_height, window.out_width, self.filters))
+        return program.call("convolve", A, *self._values("W", "b"), out=Z, window=window)
+
+    def _record_backward(self, program: Program, dZ: Buffer, dA: Buffer | None) -> None:
+        window = self._window(program.buffers_of(self)["input"].shape)
+        self._record_gradients("convolve", program, dZ, dA, window=window)

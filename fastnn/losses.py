@@ -1,0 +1,169 @@
+"""Losses. Each is a mean over rows, and element-wise ones are also a mean over outputs.
+
+`value, dout = loss(out, y)` gives the loss and its gradient. Classification losses take logits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from . import reference
+from ._checks import check_fields, fraction, positive
+from ._data import as_rows, check_range, check_weights, require_same_rows
+from ._engine.sources import Source
+
+__all__ = ["MAE", "MSE", "BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "Poisson"]
+
+
+class Loss:
+    """Subclass this and write `__call__` in NumPy; a plain function of (out, y) works too.
+
+    `y` arrives as it was given, except that it is a column when the model has one output.
+    `sample_weight` is passed only when there are weights.
+    """
+
+    def __call__(
+        self, out: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> tuple[float, np.ndarray]:
+        """Returns the mean loss over the rows, and its gradient with respect to `out`."""
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(self, out, y)")
+
+
+@dataclass(frozen=True)
+class BuiltInLoss(Loss):
+    name: ClassVar[str]
+    _target_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    def __call__(self, out: Any, y: Any, sample_weight: Any = None) -> tuple[float, np.ndarray]:
+        out = np.asarray(out)
+        out = out if out.dtype in (np.float32, np.float64) else out.astype(np.float64)
+        if out.ndim != 2:
+            raise ValueError(f"out must have shape (rows, outputs), not {out.shape}")
+        targets = as_rows("y", y)
+        require_same_rows("y", targets, len(out))
+        self._check_targets("y", targets, out.shape[1], out.dtype)
+        if sample_weight is not None:
+            sample_weight = check_weights(sample_weight, len(out), out.dtype)
+        return self._compute(out, targets.take(slice(None)), sample_weight)
+
+    def _compute(self, out: np.ndarray, y: np.ndarray, weights: Any) -> tuple[float, np.ndarray]:
+        y = y.reshape(len(y), -1).astype(out.dtype, copy=False)
+        return getattr(reference, f"{self.name}_loss")(out, y, weights, **self._settings())
+
+    def _settings(self) -> dict[str, float]:
+        return asdict(self)
+
+    def _check_targets(self, name: str, y: Source, outputs: int, dtype: np.dtype) -> None:
+        if (y.shape or (1,)) != (outputs,):
+            raise ValueError(
+                f"{name} has shape {(y.rows, *y.shape)}, but the model has {outputs} outputs and "
+                f"{self.name} needs a target for each"
+            )
+        check_range(name, y, dtype, *self._target_range, purpose=f" for {self.name}")
+
+
+class MSE(BuiltInLoss):
+    """(out - y)², with no factor ½. By name, "mse"."""
+
+    name = "mse"
+
+
+class MAE(BuiltInLoss):
+    """|out - y|. By name, "mae"."""
+
+    name = "mae"
+
+
+@dataclass(frozen=True)
+class Huber(BuiltInLoss):
+    """(out - y)² / 2 up to an error of `delta`, and linear beyond. By name, "huber"."""
+
+    delta: float = 1.0
+    name = "huber"
+
+    def __post_init__(self) -> None:
+        check_fields(self, delta=positive)
+
+
+class Poisson(BuiltInLoss):
+    """exp(out) - y out: the output is the logarithm of the expected count. By name, "poisson"."""
+
+    name = "poisson"
+    _target_range = (0, np.inf)
+
+
+class BinaryCrossEntropy(BuiltInLoss):
+    """-y log p - (1 - y) log(1 - p) with p = sigmoid(out), for one label or several at once.
+
+    By name, "binary_cross_entropy".
+    """
+
+    name = "binary_cross_entropy"
+    _target_range = (0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossEntropy(BuiltInLoss):
+    """-Σ y log softmax(out), for class indices or rows of probabilities. By name, "cross_entropy".
+
+    `label_smoothing` spreads that share of each target evenly over the classes.
+    """
+
+    label_smoothing: float = 0.0
+    name = "cross_entropy"
+    _target_range = (0, 1)
+
+    def __post_init__(self) -> None:
+        check_fields(self, label_smoothing=fraction)
+
+    def _check_targets(self, name: str, y: Source, outputs: int, dtype: np.dtype) -> None:
+        if outputs == 1:
+            raise ValueError(
+                "cross_entropy needs an output for each class; with one, use binary_cross_entropy"
+            )
+        if y.shape in ((), (1,)):
+            purpose = f" as class labels for a model with {outputs} outputs"
+            return check_range(name, y, dtype, 0, outputs - 1, purpose=purpose, whole=True)
+        super()._check_targets(name, y, outputs, dtype)
+        for first, chunk in y.chunks():
+            if len(wrong := np.flatnonzero(abs(chunk.sum(axis=1, dtype=float) - 1) > 1e-2)):
+                raise ValueError(
+                    f"row {first + wrong[0]} of {name} sums to {chunk[wrong[0]].sum():g}, but class "
+                    "probabilities sum to 1; for several labels a row, use binary_cross_entropy"
+                )
+
+
+AnyLoss = Callable[..., tuple[float, np.ndarray]]
+_BY_NAME = {
+    loss.name: loss for loss in (MSE, MAE, Huber, Poisson, BinaryCrossEntropy, CrossEntropy)
+}
+
+
+def as_loss(loss: Any) -> AnyLoss:
+    if isinstance(loss, str) and loss in _BY_NAME:
+        return _BY_NAME[loss]()
+    if isinstance(loss, type) or not callable(loss):
+        raise ValueError(f"loss must be one of {list(_BY_NAME)} or a Loss object, not {loss!r}")
+    return loss
+
+
+def runs_natively(loss: AnyLoss) -> bool:
+    return type(loss).__call__ is BuiltInLoss.__call__
+
+
+def call_loss(
+    loss: Any, out: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+) -> tuple[float, np.ndarray]:
+    """Calls any loss on targets that have been checked."""
+    if runs_natively(loss):
+        return loss._compute(out, y, weights)
+    y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
+    y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
+    result = loss(out, y) if weights is None else loss(out, y, sample_weight=weights)
+    if not isinstance(result, tuple) or len(result) != 2 or np.shape(result[1]) != out.shape:
+        raise ValueError(f"a loss must return (value, gradient), the gradient of shape {out.shape}")
+    return float(result[0]), np.asarray(result[1])

@@ -1,0 +1,124 @@
+"""Ready-made networks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._checks import flag, whole_number
+from .layers import (
+    GELU,
+    BatchNorm,
+    Dense,
+    Dropout,
+    GlobalAvgPool2D,
+    Inception,
+    Layer,
+    LeakyReLU,
+    MaxPool2D,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Tanh,
+)
+from .layers.branches import convolution_block
+from .model import Sequential
+
+__all__ = ["bn_inception", "mlp", "small_inception"]
+
+_ACTIVATIONS = {
+    "relu": ReLU,
+    "leaky_relu": LeakyReLU,
+    "sigmoid": Sigmoid,
+    "tanh": Tanh,
+    "gelu": GELU,
+    "silu": SiLU,
+}
+
+# 1×1, (reduce, 3×3), (reduce, two 3×3), projection, pool, stride
+_BN_INCEPTION = [
+    (64, (64, 64), (64, 96), 32, "avg", 1),  # 3a
+    (64, (64, 96), (64, 96), 64, "avg", 1),  # 3b
+    (0, (128, 160), (64, 96), 0, "max", 2),  # 3c
+    (224, (64, 96), (96, 128), 128, "avg", 1),  # 4a
+    (192, (96, 128), (96, 128), 128, "avg", 1),  # 4b
+    # The paper prints 128 for the next two projections, which does not add up to its 576 channels.
+    (160, (128, 160), (128, 160), 96, "avg", 1),  # 4c
+    (96, (128, 192), (160, 192), 96, "avg", 1),  # 4d
+    (0, (128, 192), (192, 256), 0, "max", 2),  # 4e
+    (352, (192, 320), (160, 224), 128, "avg", 1),  # 5a
+    (352, (192, 320), (192, 224), 128, "max", 1),  # 5b
+]
+_SMALL_INCEPTION = [
+    (16, (16, 16), (16, 16), 16, "avg", 1),
+    (0, (24, 32), (16, 32), 0, "max", 2),
+    (32, (32, 48), (24, 32), 16, "avg", 1),
+    (48, (32, 48), (24, 32), 16, "max", 1),
+]
+
+
+def mlp(
+    hidden: Sequence[int],
+    outputs: int,
+    *,
+    activation: str = "relu",
+    batch_norm: bool = False,
+    dropout: float | Sequence[float] = 0.0,
+    **options: Any,
+) -> Sequential:
+    """Hidden blocks of Dense, batch norm if asked, the activation and dropout; then Dense.
+
+    `dropout` is one rate, or one for each hidden layer. `options` go to `Sequential`.
+    """
+    if activation not in _ACTIVATIONS:
+        raise ValueError(f"activation must be one of {list(_ACTIVATIONS)}, not {activation!r}")
+    widths, rates = np.atleast_1d(hidden).tolist(), np.atleast_1d(dropout).tolist()
+    if len(rates) not in (1, len(widths)):
+        raise ValueError(f"dropout has {len(rates)} rates for {len(widths)} hidden layers")
+    init = "xavier" if activation in ("sigmoid", "tanh") else "he"
+    layers: list[Layer] = []
+    for width, p in zip(widths, rates * len(widths), strict=False):
+        layers.append(Dense(width, bias=not flag("batch_norm", batch_norm), init=init))
+        layers += [BatchNorm()] if batch_norm else []
+        layers.append(_ACTIVATIONS[activation]())
+        layers += [Dropout(p)] if p else []
+    return Sequential([*layers, Dense(outputs)], **options)
+
+
+def _inception_network(
+    stem: list[Layer], table: list, classes: int, batch_norm: bool, dropout: float, options: dict
+) -> Sequential:
+    modules = [
+        Inception(*widths, pool=pool, stride=stride, batch_norm=batch_norm)
+        for *widths, pool, stride in table
+    ]
+    head = [GlobalAvgPool2D(), *([Dropout(dropout)] if dropout else [])]
+    return Sequential([*stem, *modules, *head, Dense(whole_number("classes", classes))], **options)
+
+
+def bn_inception(
+    classes: int, *, batch_norm: bool = True, dropout: float = 0.0, **options: Any
+) -> Sequential:
+    """BN-Inception (Ioffe and Szegedy, 2015), built for 224×224×3 images.
+
+    `dropout` comes before the last layer. `options` go to `Sequential`.
+    """
+    stem = [
+        *convolution_block(64, 7, 2, batch_norm),
+        MaxPool2D(3, stride=2, padding="same"),
+        *convolution_block(64, 1, 1, batch_norm),
+        *convolution_block(192, 3, 1, batch_norm),
+        MaxPool2D(3, stride=2, padding="same"),
+    ]
+    model = _inception_network(stem, _BN_INCEPTION, classes, batch_norm, dropout, options)
+    return model.build((224, 224, 3))
+
+
+def small_inception(
+    classes: int, *, batch_norm: bool = True, dropout: float = 0.0, **options: Any
+) -> Sequential:
+    """The same design with four narrow modules, for 28×28 and 32×32 images of any depth."""
+    stem = [*convolution_block(32, 3, 1, batch_norm), MaxPool2D(2)]
+    return _inception_network(stem, _SMALL_INCEPTION, classes, batch_norm, dropout, options)

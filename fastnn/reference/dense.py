@@ -1,0 +1,32 @@
+"""The dense layer. Rows are samples, and W has shape (out, in)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ._out import deliver
+
+
+def dense_forward(
+    A: np.ndarray, W: np.ndarray, b: np.ndarray | None = None, *, out: Any = None
+) -> np.ndarray:
+    """Z = A Wᵀ + b"""
+    Z = A @ W.T
+    return deliver(Z if b is None else Z + b, out)
+
+
+def dense_backward(
+    dZ: np.ndarray, A: np.ndarray, W: np.ndarray, *, out: Any = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns dA = dZ W, dW = dZᵀ A and db = dZᵀ 1."""
+    return deliver((dense_input_gradient(dZ, W), *dense_parameter_gradients(dZ, A)), out)
+
+
+def dense_input_gradient(dZ: np.ndarray, W: np.ndarray) -> np.ndarray:
+    return dZ @ W
+
+
+def dense_parameter_gradients(dZ: np.ndarray, A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return dZ.T @ A, dZ.sum(axis=0)

@@ -1,0 +1,84 @@
+"""Losses. Each returns its value, a mean over rows, and its gradient with respect to the output Z.
+
+Element-wise losses are also a mean over outputs. `weights` holds a factor for each row.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ._out import deliver
+from .activations import sigmoid_forward
+
+Weights = np.ndarray | None
+ValueAndGradient = tuple[float, np.ndarray]
+
+
+def _mean(terms: np.ndarray, slopes: np.ndarray, weights: Weights, out: Any) -> ValueAndGradient:
+    if weights is not None:
+        weights = weights.reshape(-1, 1)
+        terms, slopes = terms * weights, slopes * weights
+    return float(terms.mean(dtype=np.float64)), deliver(slopes / terms.size, out)
+
+
+def mse_loss(
+    Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
+) -> ValueAndGradient:
+    """(Z - y)²"""
+    return _mean((Z - y) ** 2, 2 * (Z - y), weights, out)
+
+
+def mae_loss(
+    Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
+) -> ValueAndGradient:
+    """|Z - y|"""
+    return _mean(np.abs(Z - y), np.sign(Z - y), weights, out)
+
+
+def huber_loss(
+    Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, delta: float = 1.0, out: Any = None
+) -> ValueAndGradient:
+    """(Z - y)² / 2 up to an error of delta, and delta (|Z - y| - delta / 2) beyond."""
+    clipped = np.clip(Z - y, -delta, delta)
+    return _mean(clipped * (Z - y - clipped / 2), clipped, weights, out)
+
+
+def poisson_loss(
+    Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
+) -> ValueAndGradient:
+    """exp(Z) - y Z, where Z is the logarithm of the expected count."""
+    return _mean(np.exp(Z) - y * Z, np.exp(Z) - y, weights, out)
+
+
+def binary_cross_entropy_loss(
+    Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
+) -> ValueAndGradient:
+    """-y log p - (1 - y) log(1 - p), where p = sigmoid(Z)."""
+    terms = np.maximum(Z, 0) - Z * y + np.log1p(np.exp(-np.abs(Z)))
+    return _mean(terms, sigmoid_forward(Z) - y, weights, out)
+
+
+def log_softmax(Z: np.ndarray) -> np.ndarray:
+    shifted = Z - Z.max(axis=1, keepdims=True)  # so that exp cannot overflow
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def cross_entropy_loss(
+    Z: np.ndarray,
+    y: np.ndarray,
+    weights: Weights = None,
+    *,
+    label_smoothing: float = 0.0,
+    out: Any = None,
+) -> ValueAndGradient:
+    """-Σ y log softmax(Z). `y` holds class indices, or a row of probabilities for each sample."""
+    classes = Z.shape[1]
+    if y.shape != Z.shape:
+        y = (y.reshape(-1, 1) == np.arange(classes)).astype(Z.dtype)
+    if label_smoothing:
+        y = y * (1 - label_smoothing) + label_smoothing / classes
+    log_p = log_softmax(Z)
+    terms = -(y * log_p).sum(axis=1, keepdims=True)
+    return _mean(terms, np.exp(log_p) * y.sum(axis=1, keepdims=True) - y, weights, out)

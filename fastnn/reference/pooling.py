@@ -1,0 +1,94 @@
+"""Max and average pooling. The stride defaults to the window's size."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ._out import deliver
+from .window import Padding, Size, Window, pooling_window
+
+
+def maxpool2d_forward(
+    A: np.ndarray,
+    size: Size,
+    stride: Size | None = None,
+    padding: Padding = "valid",
+    *,
+    out: Any = None,
+) -> np.ndarray:
+    """The largest value in each window; padding never wins."""
+    return deliver(max_pool(A, pooling_window(A.shape[1:], size, stride, padding)), out)
+
+
+def maxpool2d_backward(
+    dout: np.ndarray,
+    A: np.ndarray,
+    size: Size,
+    stride: Size | None = None,
+    padding: Padding = "valid",
+    *,
+    out: Any = None,
+) -> np.ndarray:
+    """dA: the first pixel that holds a window's maximum takes that window's gradient."""
+    window = pooling_window(A.shape[1:], size, stride, padding)
+    return deliver(max_pool_gradient(dout, A, max_pool(A, window), window), out)
+
+
+def avgpool2d_forward(
+    A: np.ndarray,
+    size: Size,
+    stride: Size | None = None,
+    padding: Padding = "valid",
+    *,
+    out: Any = None,
+) -> np.ndarray:
+    """The mean of each window; padding counts as zeros."""
+    return deliver(average_pool(A, pooling_window(A.shape[1:], size, stride, padding)), out)
+
+
+def avgpool2d_backward(
+    dout: np.ndarray,
+    A: np.ndarray,
+    size: Size,
+    stride: Size | None = None,
+    padding: Padding = "valid",
+    *,
+    out: Any = None,
+) -> np.ndarray:
+    """dA: each window's gradient, spread evenly over its pixels. Only A's shape matters."""
+    window = pooling_window(A.shape[1:], size, stride, padding)
+    return deliver(average_pool_gradient(dout, window), out)
+
+
+def max_pool(A: np.ndarray, window: Window) -> np.ndarray:
+    padded = window.padded(A, -np.inf)
+    return reduce(np.maximum, (padded[pixels] for _, _, pixels in window.taps())).copy()
+
+
+def max_pool_gradient(
+    dout: np.ndarray, A: np.ndarray, maximum: np.ndarray, window: Window
+) -> np.ndarray:
+    padded = window.padded(A, -np.inf)
+    dA, unclaimed = np.zeros_like(padded), dout.copy()
+    for _, _, pixels in window.taps():
+        claimed = unclaimed * (padded[pixels] == maximum)
+        dA[pixels] += claimed
+        unclaimed -= claimed
+    return window.unpadded(dA)
+
+
+def average_pool(A: np.ndarray, window: Window) -> np.ndarray:
+    padded = window.padded(A)
+    total = reduce(np.add, (padded[pixels] for _, _, pixels in window.taps()))
+    return total / (window.size_y * window.size_x)
+
+
+def average_pool_gradient(dout: np.ndarray, window: Window) -> np.ndarray:
+    shape = (len(dout), window.height, window.width, dout.shape[3])
+    dA = window.padded(np.zeros(shape, dout.dtype))
+    for _, _, pixels in window.taps():
+        dA[pixels] += dout / (window.size_y * window.size_x)
+    return window.unpadded(dA)

@@ -1,0 +1,71 @@
+/* What a team of threads needs: its size, a barrier, and the floating-point mode. */
+#ifndef FASTNN_TEAM_H
+#define FASTNN_TEAM_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#define HAS_OPENMP 1
+#else
+#define HAS_OPENMP 0
+#define omp_get_num_threads() 1
+#define omp_get_thread_num() 0
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#endif
+
+#ifdef _WIN32
+#include <windows.h>
+#define sched_yield SwitchToThread
+#else
+#include <sched.h>
+#endif
+
+/* Arithmetic on subnormal numbers is up to a hundred times slower, and Adam's moments for a dead
+ * unit decay into them. Kernels flush them to zero, and give each thread its mode back after. */
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#define FLUSH_SUBNORMALS 0x8040
+#define get_float_mode _mm_getcsr
+#define set_float_mode _mm_setcsr
+#define relax _mm_pause
+#elif defined(__aarch64__)
+#define FLUSH_SUBNORMALS (1 << 24)
+static inline uint64_t get_float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" ::"r"(mode)); }
+#define relax() __asm__ volatile("yield")
+#else
+#define FLUSH_SUBNORMALS 0
+#define get_float_mode() 0
+#define set_float_mode(mode) (void)(mode)
+#define relax()
+#endif
+
+/* Padded on both sides, so that nothing else shares the cache line that threads fight over. */
+typedef struct {
+    char before[128];
+    atomic_llong arrivals;
+    char after[128];
+} Barrier;
+
+#define SPINS_BEFORE_YIELDING 100
+
+/* Returns once `expected` arrivals have been counted since the start. Waiting threads soon offer
+ * their core to others: on a shared machine the thread they wait for may need it. */
+static inline void barrier_wait(Barrier *barrier, long long expected) {
+    atomic_fetch_add_explicit(&barrier->arrivals, 1, memory_order_acq_rel);
+    for (int spins = 0; atomic_load_explicit(&barrier->arrivals, memory_order_acquire) < expected;) {
+        if (spins < SPINS_BEFORE_YIELDING) spins++, relax();
+        else sched_yield();
+    }
+}
+
+static inline void barrier_reset(Barrier *barrier) { atomic_init(&barrier->arrivals, 0); }
+
+#endif

@@ -1,0 +1,86 @@
+/* The two types that every kernel is written in: `real`, and `vec`, a SIMD register of reals.
+ *
+ * Each build sets REAL_BYTES, VECTOR_BYTES and REGISTERS. The compiler's vector extension supplies
+ * + - * /, so any width compiles for any CPU; only what it cannot say is spelled per CPU below.
+ */
+#ifndef FASTNN_VECTOR_H
+#define FASTNN_VECTOR_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define LANES (VECTOR_BYTES / REAL_BYTES)
+#define CACHE_LINE 64
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef uint32_t real_bits;
+#define BY_PRECISION(single, twice) single
+#else
+typedef double real;
+typedef uint64_t real_bits;
+#define BY_PRECISION(single, twice) twice
+#endif
+
+/* Aligned like a single real, so that it can point anywhere into a row. */
+typedef real vec __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES)));
+typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
+
+/* x in every lane. Subtracting zero keeps the sign of -0, so the compiler drops it. */
+INLINE vec splat(real x) { return x - (vec){0}; }
+
+/* fused(a, b, c) is a b + c. Builds forbid the compiler to fuse on its own, because it may decide
+ * differently in two copies of a loop, and then bits would depend on how work is split. */
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#include <immintrin.h>
+#define fused BY_PRECISION(_mm512_fmadd_ps, _mm512_fmadd_pd)
+#define vsqrt BY_PRECISION(_mm512_sqrt_ps, _mm512_sqrt_pd)
+#elif VECTOR_BYTES == 32 && defined(__FMA__)
+#include <immintrin.h>
+#define fused BY_PRECISION(_mm256_fmadd_ps, _mm256_fmadd_pd)
+#define vsqrt BY_PRECISION(_mm256_sqrt_ps, _mm256_sqrt_pd)
+#elif VECTOR_BYTES == 16 && defined(__aarch64__)
+#include <arm_neon.h>
+INLINE vec fused(vec a, vec b, vec c) { return BY_PRECISION(vfmaq_f32, vfmaq_f64)(c, a, b); }
+#define vsqrt BY_PRECISION(vsqrtq_f32, vsqrtq_f64)
+#else
+INLINE vec fused(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec vsqrt(vec x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = BY_PRECISION(sqrtf, sqrt)(x[lane]);
+    return x;
+}
+#endif
+
+INLINE vec blend(vec_bits choose, vec yes, vec no) {
+    return (vec)((choose & (vec_bits)yes) | (~choose & (vec_bits)no));
+}
+
+/* Lane by lane. A comparison with NaN is false, so it gives `no`. */
+INLINE vec where_less(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a < b), yes, no); }
+INLINE vec where_equal(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a == b), yes, no); }
+
+INLINE vec vabs(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat(-0.0)); }
+
+/* `magnitude`, which is not negative, with the sign of x. */
+INLINE vec with_sign(vec magnitude, vec x) {
+    return (vec)((vec_bits)magnitude | ((vec_bits)x & (vec_bits)splat(-0.0)));
+}
+
+INLINE real lane_sum(vec x) {
+    real total = 0;
+    for (int lane = 0; lane < LANES; lane++) total += x[lane];
+    return total;
+}
+
+/* x in the first `count` lanes and zero in the others. */
+INLINE vec first_lanes(vec x, ptrdiff_t count) {
+    static const real index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return where_less(*(const vec *)index, splat((real)count), x, splat(0));
+}
+
+#define prefetch(address) __builtin_prefetch(address, 0)
+#define prefetch_to_write(address) __builtin_prefetch(address, 1)
+
+#endif

@@ -1,0 +1,79 @@
+/* exp, log, tanh and the normal distribution function on whole vectors, accurate to a few units
+ * in the last place. NaN goes in, NaN comes out: divergence must stay visible. */
+#ifndef FASTNN_VECTOR_MATH_H
+#define FASTNN_VECTOR_MATH_H
+
+#include "vector.h"
+
+#define MANTISSA_BITS BY_PRECISION(23, 52)
+#define EXPONENT_BIAS BY_PRECISION(127, 1023)
+/* Adding this rounds to a whole number and leaves it in the low bits. */
+#define ROUNDER ((real)BY_PRECISION(0x1.8p23, 0x1.8p52))
+/* ln 2 in two parts; the first is short, so that its multiples are exact. */
+#define LN2_HIGH BY_PRECISION(0.693359375, 0.6931471803691238)
+#define LN2_LOW BY_PRECISION(-2.1219444005469057e-4, 1.9082149292705877e-10)
+
+/* Writes e^x as scale (1 + result), where scale is a power of two and result is small. */
+INLINE vec split_exp(vec x, vec *scale) {
+    static const double inverse_factorial[] = {
+        1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    const int degree = BY_PRECISION(7, 13);
+    /* At these bounds scale becomes exactly zero or infinity. */
+    const vec low = splat(BY_PRECISION(-88, -709)), high = splat(BY_PRECISION(89, 710));
+    x = where_less(x, low, low, where_less(high, x, high, x));
+
+    vec rounded = fused(x, splat(1.4426950408889634), splat(ROUNDER));
+    vec power = rounded - ROUNDER;
+    vec rest = fused(power, splat(-LN2_LOW), fused(power, splat(-LN2_HIGH), x));
+    *scale = (vec)(((vec_bits)rounded + EXPONENT_BIAS) << MANTISSA_BITS);
+
+    vec series = splat(inverse_factorial[degree]);
+#pragma GCC unroll 16
+    for (int n = degree - 1; n >= 1; n--) series = fused(series, rest, splat(inverse_factorial[n]));
+    return series * rest;
+}
+
+INLINE vec vexp(vec x) {
+    vec scale, small = split_exp(x, &scale);
+    return scale * (1 + small);
+}
+
+/* (e^2x - 1) / (e^2x + 1), with the numerator formed so that nothing cancels near zero. */
+INLINE vec vtanh(vec x) {
+    vec size = vabs(x), saturated = splat(20), scale;
+    vec small = split_exp(2 * where_less(saturated, size, saturated, size), &scale);
+    vec numerator = fused(scale, small, scale - 1);
+    return with_sign(numerator / (numerator + 2), x);
+}
+
+/* For positive, normal x = 2^power m with m near 1: ln m = 2 atanh((m - 1) / (m + 1)). */
+INLINE vec vlog(vec x) {
+    const vec_bits root_half = (vec_bits)splat(0.7071067811865476);
+    vec_bits shifted = (vec_bits)x + ((vec_bits)splat(1) - root_half);
+    vec power = (vec)((shifted >> MANTISSA_BITS) | (vec_bits)splat(ROUNDER));
+    power -= ROUNDER + EXPONENT_BIAS;
+    vec m = (vec)((shifted & (((real_bits)1 << MANTISSA_BITS) - 1)) + root_half);
+
+    vec s = (m - 1) / (m + 1), series = x - x; /* zero, or NaN if x is not finite */
+#pragma GCC unroll 16
+    for (int n = BY_PRECISION(9, 21); n >= 1; n -= 2) series = fused(series, s * s, splat(2. / n));
+    return fused(power, splat(LN2_HIGH), fused(power, splat(LN2_LOW), series * s));
+}
+
+/* Phi(x). Single precision uses formula 7.1.26 of Abramowitz and Stegun (absolute error 1e-7). */
+INLINE vec normal_cdf(vec x) {
+#if REAL_BYTES == 4
+    static const real terms[] = {1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592};
+    vec t = 1 / fused(vabs(x), splat(0.3275911 * 0.7071067811865476), splat(1)), series = splat(0);
+#pragma GCC unroll 16
+    for (int n = 0; n < 5; n++) series = fused(series, t, splat(terms[n]));
+    vec tail = series * t * vexp(x * x * -0.5f) * 0.5f;
+    return where_less(x, splat(0), tail, 1 - tail);
+#else
+    for (int lane = 0; lane < LANES; lane++) x[lane] = erfc(x[lane] * -0.7071067811865476) / 2;
+    return x;
+#endif
+}
+
+#endif
