@@ -1,0 +1,168 @@
+"""The two kinds of network in a tabular ensemble, and the training of one of them.
+
+The numbers here were chosen on the tuning tables of `bench/tabular_data.py`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..callbacks import EarlyStopping
+from ..initializers import Normal
+from ..layers import BatchNorm, Dense, Dropout, Layer, ReLU, SiLU
+from ..model import Sequential
+from ..optimizers import Adam
+from ..regularizers import L1
+from ..schedules import OneCycle
+from ._table import Table
+from ._tabular_encoder import TableEncoder
+
+FEWEST_STEPS = 1_000  # small tables get more epochs, up to MOST_EPOCHS
+MOST_EPOCHS = 200
+MOST_RAMPS = 768  # over all columns, which bounds the first layer's cost
+MOST_RAMP_CELLS = 2**28  # rows × ramps: one gigabyte
+
+
+@dataclass
+class Rows:
+    """A table with what is to be learned from it."""
+
+    table: Table
+    targets: np.ndarray  # (rows, outputs): one-hot classes or standardized numbers
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: np.ndarray) -> Rows:
+        return Rows(self.table[rows], self.targets[rows], self.weights[rows])
+
+    def followed_by(self, other: Rows) -> Rows:
+        table = Table(
+            np.vstack([self.table.numbers, other.table.numbers]),
+            np.vstack([self.table.codes, other.table.codes]),
+        )
+        targets = np.vstack([self.targets, other.targets])
+        return Rows(table, targets, np.append(self.weights, other.weights))
+
+    @property
+    def sample_weight(self) -> np.ndarray | None:
+        return self.weights if np.ptp(self.weights) > 0 else None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to encode the numbers, and which network to train on them."""
+
+    name: str
+    binned: bool
+    widths: tuple[int, ...]
+    batch_norm: bool
+    activation: type[Layer]
+    dropout: float
+    input_l1: float  # pulls the weights of useless inputs to zero, less so the more rows there are
+    lr: float
+    usual_epochs: int
+    fixed_epochs: int | None = None
+
+    def bins(self, table: Table) -> int:
+        if not self.binned:
+            return 0
+        columns = max(1, sum(len(np.unique(x)) > 3 for x in table.numbers.T))
+        affordable = min(MOST_RAMPS, MOST_RAMP_CELLS // len(table)) // columns
+        return max(2, min(max(12, len(table) // 150), 96, affordable))
+
+    def epochs(self, steps_per_epoch: int) -> int:
+        enough = min(math.ceil(FEWEST_STEPS / steps_per_epoch), MOST_EPOCHS)
+        return self.fixed_epochs or max(self.usual_epochs, enough)
+
+    def layers(self, rows: int, inputs: int, outputs: int) -> list[Layer]:
+        layers: list[Layer] = []
+        for width in self.widths:
+            penalty = None if layers else L1(self.input_l1 * math.sqrt(rows))
+            init = _small_weights(inputs)
+            layers.append(Dense(width, bias=not self.batch_norm, init=init, regularizer=penalty))
+            if self.batch_norm:
+                layers.append(BatchNorm())
+            layers += [self.activation(), Dropout(self.dropout)]
+            inputs = width
+        return [*layers, Dense(outputs, init=_small_weights(inputs))]
+
+
+RECIPES = (
+    Recipe(
+        "smooth",
+        binned=False,
+        widths=(96, 96),
+        batch_norm=False,
+        activation=SiLU,
+        dropout=0.15,
+        input_l1=0.04,
+        lr=0.01,
+        usual_epochs=50,
+    ),
+    # A narrow first layer makes hundreds of ramps cheap, and keeps them from overfitting.
+    Recipe(
+        "binned",
+        binned=True,
+        widths=(48, 128, 128),
+        batch_norm=True,
+        activation=ReLU,
+        dropout=0.08,
+        input_l1=0.02,
+        lr=0.004,
+        usual_epochs=45,
+    ),
+)
+
+
+class Member:
+    """One network with its own encoder. It is trained when made, and keeps its best epoch."""
+
+    def __init__(self, recipe: Recipe, training: Rows, validation: Rows, loss: str, seed: int):
+        self.classifies = loss == "cross_entropy"
+        self.encoder = TableEncoder(recipe.bins(training.table), seed)
+        X = self.encoder.fit_transform(training.table, training.targets)
+        X_val = self.encoder.transform(validation.table)
+
+        batch_size = choose_batch_size(len(X))
+        steps_per_epoch = math.ceil(len(X) / batch_size)
+        epochs = recipe.epochs(steps_per_epoch)
+        cycle = OneCycle(recipe.lr, epochs * steps_per_epoch, rise=0.2)
+        self.model = Sequential(recipe.layers(*X.shape, training.targets.shape[1]), seed=seed)
+        self.history = self.model.fit(
+            X,
+            training.targets,
+            sample_weight=training.sample_weight,
+            loss=loss,
+            optimizer=Adam(cycle, betas=(0.9, 0.95), weight_decay=0.02),
+            epochs=epochs,
+            batch_size=batch_size,
+            validation_data=(X_val, validation.targets, validation.sample_weight),
+            # Long patience, because much of the gain comes late in the cycle as the rate falls.
+            callbacks=[EarlyStopping(patience=math.ceil(0.4 * epochs))],
+        )
+
+    def predict(self, table: Table) -> np.ndarray:
+        """Return class probabilities or standardized targets, with shape (rows, outputs)."""
+        X = self.encoder.transform(table)
+        outputs = self.model.predict_proba(X) if self.classifies else self.model.predict(X)
+        return outputs.astype(np.float64)
+
+
+def choose_batch_size(rows: int) -> int:
+    """About a sixteenth of the rows, from 32 to 256, and such that the last batch is half full.
+
+    A tiny last batch would spoil the batch norm statistics just before each validation.
+    """
+    size = min(max(32, rows // 16), 256, rows)
+    while 0 < rows % size < size / 2:
+        size -= 1
+    return size
+
+
+def _small_weights(inputs: int) -> Normal:
+    return Normal(1 / math.sqrt(3 * inputs))
