@@ -1,40 +1,36 @@
-"""Pickling and copying of models."""
+"""Pickling and copying of models: the bytes of a model file, with users' objects beside them.
+
+Every pickle names `fastnn.io._pickling.restore`, so that path and its arguments must never change.
+"""
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
-import numpy as np
+import safetensors.numpy
 
+from ..layers import Flatten
 from ..model import Sequential
+from ._reader import ModelReader
+from ._saving import read_description
+from ._writer import serialize
 
-
-def _state_of(model: Sequential) -> dict[str, Any]:
-    names = ("_loss", "_optimizer", "_regularizer", "_metrics", "_history")
-    state = {name: getattr(model, name) for name in names}
-    state["settings"] = dict(seed=model.seed, dtype=model.dtype.name, backend=model.backend)
-    state |= {"layers": model.layers, "input_shape": model.input_shape}
-    if model.input_shape:
-        store = model._network.store
-        state["progress"] = vars(store.progress).copy()
-        state["moments"] = [
-            [np.array(p.within(flat).array) for p in store.parameters] for flat in store.moments
-        ]
-    return state
-
-
-def _restore(state: dict[str, Any]) -> Sequential:
-    model = Sequential(state["layers"], **state["settings"])
-    vars(model).update({name: value for name, value in state.items() if name.startswith("_")})
-    if state["input_shape"]:
-        store = model.build(state["input_shape"])._network.store
-        store.start_moments(len(state["moments"]))
-        vars(store.progress).update(state["progress"])
-        for flat, arrays in zip(store.moments, state["moments"], strict=True):
-            for parameter, array in zip(store.parameters, arrays, strict=True):
-                parameter.within(flat).array[...] = array  # type: ignore[index]
-    return model
+_MODEL_FIELDS = set(vars(Sequential([Flatten()])))
 
 
 def reduce(model: Sequential) -> tuple:
-    return _restore, (_state_of(model),)
+    """`deepcopy` shares the classes and functions among these arguments, so lambdas copy too."""
+    data, named = serialize(model, pickling=True)
+    subclass = () if type(model) is Sequential else (type(model),)
+    added = {name: value for name, value in vars(model).items() if name not in _MODEL_FIELDS}
+    return restore, (data, named, *subclass), added or None
+
+
+def restore(data: bytes, named: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
+    arrays = safetensors.numpy.load(data)
+    # safetensors offers the metadata only of files. Its header is JSON, after an 8-byte length.
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    description = read_description(header.get("__metadata__"), "the pickled model")
+    shapes = {name: array.shape for name, array in arrays.items()}
+    return ModelReader(shapes, arrays.__getitem__, named, pickled=True).model(description, kind)

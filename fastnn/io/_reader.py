@@ -1,0 +1,225 @@
+"""A model from a description and its arrays, neither of which is trusted.
+
+Shapes are worked out from the layers' settings and compared with the file's header first. Only
+then are weights read and allocated, so the memory used is in proportion to the file's size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._checks import flag, not_negative, whole_number
+from .._engine.parameters import Parameter, Progress
+from .._engine.program import Shape
+from .._metrics import name_metrics
+from ..history import History
+from ..layers import Inception, Layer, Residual
+from ..layers.base import BuiltIn
+from ..layers.branches import Branching
+from ..losses import as_loss
+from ..model import Sequential
+from ..optimizers import as_optimizer
+from ..regularizers import check_regularizer
+from ._format import BUILT_IN, LAYER_FIELDS, checksum, placed, require_sound
+from ._values import ValueReader, require_keys, set_state
+
+MOST_MOMENTS = 64
+MOST_STEPS = 2**50  # counts pass through doubles, with a seed added
+
+
+class ModelReader(ValueReader):
+    """`shapes` come from the file's header, and `fetch` reads one array."""
+
+    def __init__(
+        self,
+        shapes: dict[str, Shape],
+        fetch: Callable[[str], np.ndarray],
+        named: dict[str, Any],
+        *,
+        pickled: bool,
+    ) -> None:
+        super().__init__(self._array, named)
+        self.shapes, self.fetch, self.pickled = shapes, fetch, pickled
+        self.arrays: dict[str, np.ndarray] = {}
+        self.entries: dict[str, dict[str, Any]] = {}  # each layer's, by place
+        self.weights: dict[str, Parameter] = {}
+
+    def model(self, description: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
+        model = kind.__new__(kind)
+        options = {name: description[name] for name in ("dtype", "backend")}
+        seed = whole_number("seed", description["seed"], 0)
+        Sequential.__init__(
+            model, self._chain(description["layers"], "layers"), seed=seed, **options
+        )
+        layers = dict(placed(model.layers))
+        for place, layer in layers.items():  # after all exist, as an attribute may be a layer
+            self._restore_layer(layer, self.entries[place], place)
+        self._restore_recipe(model, description)
+
+        built = description["input_shape"] is not None
+        if built:
+            shape = _shape("input_shape", description["input_shape"])
+            self._plan(model, shape, layers)
+        elif model.optimizer is not None or description["moments"] or description["progress"]:
+            raise ValueError("it has been trained, yet has no input_shape")
+        moments = self._expect_moments(model, description["moments"])
+        self._read_weights(description, moments, model.dtype if built else None)
+        if built:
+            model._network.build(shape)
+            store = model._network.store
+            store.start_moments(len(moments))
+            store.progress = _progress(description["progress"])
+            for flat, parameters in zip(store.moments, moments, strict=True):
+                for name, parameter in parameters.items():
+                    parameter.within(flat).array[...] = self.arrays[name]  # type: ignore[index]
+        return model
+
+    def _chain(self, entries: Any, prefix: str) -> tuple[Layer, ...]:
+        if not isinstance(entries, list):
+            raise ValueError(f"{prefix} is not a list of layers")
+        return tuple(self._layer(entry, f"{prefix}.{i}") for i, entry in enumerate(entries))
+
+    def _layer(self, entry: dict[str, Any], place: str) -> Layer:
+        kind: Any
+        if "custom" in entry:
+            kind = self.users_class(entry["custom"], Layer)
+        elif not issubclass(kind := BUILT_IN.get(entry["class"], object), Layer):
+            raise ValueError(f"{place} is a {entry['class']!r}, which is no layer of this fastnn")
+        layer = self.seen[place] = Layer.__new__(kind)
+        self.entries[place] = entry
+        require_keys(place, entry["settings"], set(kind._checks))
+        for name, setting in entry["settings"].items():  # assigning checks each
+            Layer.__setattr__(layer, name, self.value(setting, f"{place}.{name}"))
+        if kind is Inception:
+            vars(layer)["_description"] = str(entry["shown_as"])
+        if isinstance(layer, Branching):
+            branches = entry["branches"]
+            if not branches or (isinstance(layer, Residual) and len(branches) != 2):
+                raise ValueError(f"{place} has the wrong number of branches")
+            vars(layer)["_branches"] = tuple(
+                self._chain(branch, f"{place}.branches.{i}") for i, branch in enumerate(branches)
+            )
+        return layer
+
+    def _restore_layer(self, layer: Layer, entry: dict[str, Any], place: str) -> None:
+        """Gives a layer its parameters, without their values, and a user's layer its attributes."""
+        if not isinstance(layer, BuiltIn):
+            for name, options in entry["parameters"].items():
+                initial = self._array(f"initial.{place}.{name}")
+                layer.add_parameter(name, initial, penalized=flag(name, options["penalized"]))
+        if "custom" in entry:
+            attributes = self.attributes(entry["attributes"], place)
+            if taken := set(attributes) & {*LAYER_FIELDS, *layer._checks, *layer._parameters}:
+                raise ValueError(f"{place} has an attribute with the reserved name {min(taken)!r}")
+            set_state(layer, {**vars(layer), **attributes})
+        if "input_shape" not in entry:
+            return
+        shapes = {
+            key: _shape(f"{place}.{key}", entry[key]) for key in ("input_shape", "output_shape")
+        }
+        planned = layer._plan_shapes(shapes["input_shape"]) if isinstance(layer, BuiltIn) else None
+        if planned not in (None, shapes["output_shape"]):
+            raise ValueError(f"{place} gives shape {planned}, not {shapes['output_shape']}")
+        vars(layer).update(shapes, _built=True)
+        for name, parameter in layer._parameters.items():
+            self._expect(f"{place}.{name}", parameter.shape)
+            self.weights[f"{place}.{name}"] = parameter
+
+    def _restore_recipe(self, model: Sequential, description: dict[str, Any]) -> None:
+        loss, optimizer, regularizer = (
+            self.value(description[name], name) for name in ("loss", "optimizer", "regularizer")
+        )
+        model._loss = None if loss is None else as_loss(loss)
+        model._optimizer = None if optimizer is None else as_optimizer(optimizer)
+        model._regularizer = check_regularizer("regularizer", regularizer)
+        metrics = description["metrics"].items()
+        model._metrics = name_metrics({n: self.value(m, f"metrics.{n}") for n, m in metrics})
+        recorded, history = description["history"], History()
+        for name, numbers in recorded["values"].items():
+            history[name] = [float(self.value(number, "history")) for number in numbers]
+        for name in ("best_epoch", "stopped_epoch"):
+            if recorded[name] is not None:
+                setattr(history, name, whole_number(name, recorded[name], 0))
+        model._history = history
+
+    def _plan(self, model: Sequential, shape: Shape, layers: dict[str, Layer]) -> None:
+        """Checks that the layers fit together. A user's `build` would wipe the state it set up."""
+        users = [layer for layer in layers.values() if not isinstance(layer, BuiltIn)]
+        for layer in users:
+            vars(layer)["_plan_shapes"] = partial(_recorded_output, layer)
+        model._network.plan(shape)
+        for layer in users:
+            del vars(layer)["_plan_shapes"]
+        for place, layer in layers.items():
+            if layer._parameters and not layer._built:
+                raise ValueError(f"{place} has no input_shape, and so no weights")
+
+    def _expect_moments(self, model: Sequential, count: Any) -> list[dict[str, Parameter]]:
+        """For each moment, the parameters by the name of their array."""
+        kept = 0 if model.optimizer is None else model.optimizer.moments
+        count = whole_number("moments", count, 0)
+        if count > MOST_MOMENTS or (count != kept and not self.pickled):
+            raise ValueError(f"it has {count} moments, and its optimizer keeps {kept}")
+        learned = {name: p for name, p in self.weights.items() if p.learned}
+        moments = [{f"moments.{i}.{name}": p for name, p in learned.items()} for i in range(count)]
+        for parameters in moments:
+            for name, parameter in parameters.items():
+                self._expect(name, parameter.shape)
+        return moments
+
+    def _read_weights(
+        self, description: dict[str, Any], moments: list[dict[str, Parameter]], dtype: Any
+    ) -> None:
+        """`dtype` is None for a model that is not built, whose layers may come from any other."""
+        names = [name for group in (self.weights, *moments) for name in group]
+        if unused := set(self.shapes) - {*names, *self.arrays}:
+            raise ValueError(f"the array {min(unused)} belongs to no layer")
+        for name in names:
+            array = self._array(name)
+            if array.dtype.kind != "f" or (dtype is not None and array.dtype != dtype):
+                raise ValueError(f"{name} holds {array.dtype}, not {description['dtype']}")
+            if not self.pickled:
+                require_sound(name, array)
+        if "checksum" in description and description["checksum"] != checksum(
+            description, self.arrays
+        ):
+            raise ValueError("its checksum is wrong, so it has changed since it was written")
+        for name, parameter in self.weights.items():
+            parameter.current = self.arrays[name]
+
+    def _expect(self, name: str, shape: Shape) -> None:
+        if name not in self.shapes:
+            raise ValueError(f"the array {name} is missing")
+        if self.shapes[name] != shape:
+            raise ValueError(f"{name} has shape {self.shapes[name]}, but its layer needs {shape}")
+
+    def _array(self, name: str) -> np.ndarray:
+        if name not in self.arrays:
+            self._expect(name, self.shapes.get(name, ()))
+            self.arrays[name] = self.fetch(name)
+        return self.arrays[name]
+
+
+def _recorded_output(layer: Layer, shape: Shape) -> Shape | None:
+    if shape != layer.input_shape:
+        raise ValueError(f"it was saved for inputs of shape {layer.input_shape}")
+    return layer.output_shape
+
+
+def _shape(name: str, sizes: Any) -> Shape:
+    if not isinstance(sizes, list) or not sizes:
+        raise ValueError(f"{name} is not a shape")
+    return tuple(whole_number(f"each size in {name}", size) for size in sizes)
+
+
+def _progress(data: dict[str, Any]) -> Progress:
+    require_keys("progress", data, {field.name for field in fields(Progress)})
+    counts = {name: whole_number(name, n, 0) for name, n in data.items() if name != "rate_scale"}
+    if max(counts.values()) > MOST_STEPS:
+        raise ValueError("it counts more steps than can have been taken")
+    return Progress(**counts, rate_scale=not_negative("rate_scale", data["rate_scale"]))

@@ -1,0 +1,141 @@
+"""A model as the bytes of a safetensors file: a description in JSON, and arrays by name."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .._version import __version__
+from ..layers import Inception, Layer
+from ..layers.base import BuiltIn
+from ..layers.branches import Branching
+from ..model import Sequential
+from ._format import (
+    FORMAT_VERSION,
+    LAYER_FIELDS,
+    METADATA_KEY,
+    checksum,
+    is_built_in,
+    placed,
+    require_sound,
+)
+from ._values import ValueWriter
+
+
+def serialize(model: Sequential, *, pickling: bool) -> tuple[bytes, dict[str, Any]]:
+    """The file's bytes, and the users' objects that it names."""
+    writer = _ModelWriter(pickling)
+    steps = _steps_at_rest(model)
+    description = writer.model(model)
+    if _steps_at_rest(model) != steps:
+        raise RuntimeError("another thread trained the model while it was being saved or copied")
+    description["checksum"] = checksum(description, writer.arrays)
+    metadata = {METADATA_KEY: json.dumps(description, allow_nan=False)}
+    return safetensors.numpy.save(writer.arrays, metadata), writer.named
+
+
+def _steps_at_rest(model: Sequential) -> int:
+    try:
+        model._network.guard.allow_change("the model")
+    except RuntimeError:
+        raise RuntimeError(
+            "cannot save or copy a model while another thread trains it; use a callback, such as "
+            "Checkpoint"
+        ) from None
+    return model.steps
+
+
+class _ModelWriter(ValueWriter):
+    def model(self, model: Sequential) -> dict[str, Any]:
+        for place, layer in placed(model.layers):
+            self.remember(layer, place)
+        history = model.history
+        description = {
+            "format_version": FORMAT_VERSION,
+            "written_by": f"fastnn {__version__}",
+            "seed": model.seed,
+            "dtype": model.dtype.name,
+            "backend": model.backend,
+            "input_shape": model.input_shape,
+            "layers": self._chain(model.layers, "layers"),
+            "loss": self.setting(model.loss, "loss"),
+            "optimizer": self.setting(model.optimizer, "optimizer"),
+            "regularizer": self.setting(model.regularizer, "regularizer"),
+            "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in model._metrics.items()},
+            "history": {
+                "values": {
+                    name: [self.value(float(number), "history") for number in numbers]
+                    for name, numbers in history.items()
+                },
+                "best_epoch": history.best_epoch,
+                "stopped_epoch": history.stopped_epoch,
+            },
+            **self._training_state(model),
+            "custom": self.required,
+        }
+        return json.loads(json.dumps(description))  # as a reader will see it, for the checksum
+
+    def _training_state(self, model: Sequential) -> dict[str, Any]:
+        if model.input_shape is None:
+            return {"progress": None, "moments": 0}
+        store = model._network.store
+        for number, flat in enumerate(store.moments):
+            for place, layer in placed(model.layers):
+                for name, parameter in layer._parameters.items():
+                    if parameter.learned:
+                        moment = parameter.within(flat).array
+                        self._weights(f"moments.{number}.{place}.{name}", moment)
+        return {"progress": asdict(store.progress), "moments": len(store.moments)}
+
+    def _chain(self, chain: Sequence[Layer], prefix: str) -> list[dict[str, Any]]:
+        return [self._layer(layer, f"{prefix}.{i}") for i, layer in enumerate(chain)]
+
+    def _layer(self, layer: Layer, place: str) -> dict[str, Any]:
+        kind, ours = type(layer), is_built_in(layer)
+        entry: dict[str, Any] = {"class": kind.__name__} if ours else {}
+        entry["settings"] = {
+            name: self.setting(getattr(layer, name), f"{place}.{name}") for name in kind._checks
+        }
+        if kind is Inception:
+            entry["shown_as"] = repr(layer)
+        if not ours:
+            entry |= self._users_part(layer, place)
+        if isinstance(layer, Branching):
+            entry["branches"] = [
+                self._chain(branch, f"{place}.branches.{number}")
+                for number, branch in enumerate(layer.branches)
+            ]
+        # A layer taken from a trained model has weights even while its new model is not built.
+        if layer._built and (layer._parameters or not isinstance(layer, BuiltIn)):
+            entry |= {"input_shape": layer.input_shape, "output_shape": layer.output_shape}
+            for name in layer._parameters:
+                self._weights(f"{place}.{name}", getattr(layer, name))
+        return entry
+
+    def _users_part(self, layer: Layer, place: str) -> dict[str, Any]:
+        kind = type(layer)
+        state = layer.__getstate__()
+        own = {k: v for k, v in state.items() if k not in LAYER_FIELDS and k not in kind._checks}
+        part = {"custom": self.name(kind, place), "attributes": self.attributes(own, place)}
+        if not isinstance(layer, BuiltIn):
+            declared = layer._parameters
+            part["parameters"] = {
+                name: {"penalized": bool(p.penalized)} for name, p in declared.items()
+            }
+            for name, parameter in declared.items():  # `reset` goes back to these
+                self._weights(f"initial.{place}.{name}", parameter.initial)
+        return part
+
+    def _weights(self, name: str, array: Any) -> None:
+        # safetensors ignores strides, and the engine's arrays are transposed, padded views.
+        self.arrays[name] = np.array(array, order="C")
+        if not self.pickling:
+            try:
+                require_sound(name, self.arrays[name])
+            except ValueError as error:
+                raise ValueError(f"the model was not saved, because {error}") from None
