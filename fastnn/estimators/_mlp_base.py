@@ -1,0 +1,232 @@
+"""What `MLPClassifier` and `MLPRegressor` share: everything but the meaning of `y`."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn import neural_network
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._checks import not_negative
+from .._data import check_weights
+from .._splitting import _held_out
+from .._training import DivergenceError
+from ..history import History
+from ..losses import AnyLoss
+from ._mlp_epochs import Epochs
+from ._mlp_lbfgs import fit_lbfgs
+from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model
+from ._mlp_objective import SOLVERS, Objective, Rows
+
+KEPT_DTYPES = (np.float64, np.float32, np.uint8)  # any other becomes the first
+
+
+def learns_in_steps(mlp: Any) -> bool:
+    if mlp.solver == "lbfgs":
+        raise AttributeError("partial_fit is only available for stochastic optimizers, not lbfgs")
+    return True
+
+
+class MLPEstimator(BaseEstimator):
+    """Subclasses say what `y` means, by the methods at the end."""
+
+    # scikit-learn's own rules, apart from the parameters that take more values here.
+    _parameter_constraints = {
+        name: rule
+        for name, rule in neural_network.MLPClassifier._parameter_constraints.items()
+        if name not in ("activation", "solver")
+    }
+    _default_metric: str
+
+    if TYPE_CHECKING:  # `_store` sets the parameters
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Trains a new network, or with `warm_start` goes on training this one.
+
+        `X_val` and `y_val` are measured after each epoch. With `early_stopping` they decide when
+        to stop, and no training rows are set aside.
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("give both X_val and y_val, or neither")
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        return self._fit_or_undo((X, y, sample_weight), validation, False, None)
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """Each layer's weights, (inputs, outputs). Writing or assigning changes the model."""
+        return coefs_of(self.model_)
+
+    @coefs_.setter
+    def coefs_(self, values: list[np.ndarray]) -> None:
+        self.coefs_[:] = values
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """Each layer's biases; zeros for a layer that has none."""
+        return intercepts_of(self.model_)
+
+    @intercepts_.setter
+    def intercepts_(self, values: list[np.ndarray]) -> None:
+        self.intercepts_[:] = values
+
+    def _fit_or_undo(self, given: tuple, validation: Any, partial: bool, classes: Any) -> Self:
+        """Refused input leaves the estimator as it was."""
+        before = dict(vars(self))
+        try:
+            self._fit(given, validation, partial, classes)
+        except DivergenceError:
+            raise
+        except (ValueError, TypeError):
+            trained_on = "t_" in before and self.t_ != before["t_"]
+            if not (trained_on and vars(self).get("model_") is before["model_"]):
+                self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, given: tuple, validation: Any, partial: bool, classes: Any) -> None:
+        self._check_parameters(partial, validation is not None)
+        layers = hidden_layers(self)
+        fresh = not (hasattr(self, "model_") and (self.warm_start or partial))
+        X, y = self._check_rows(*given[:2], reset=fresh)
+        self._learn_targets(y, fresh, partial, classes)
+        rows = self._rows(X, y, given[2], training=True)
+        loss = self._loss_function()
+        if fresh:
+            self._start(layers, X)
+        elif blueprint(layers) != self._blueprint:
+            raise ValueError(
+                "the parameters now describe other layers than those fitted, so training cannot "
+                "continue; call fit with warm_start=False"
+            )
+
+        if self.solver == "lbfgs":
+            return fit_lbfgs(self, Objective(self, loss, rows, len(y)), rows)
+        held_out = None
+        if validation is not None:
+            held_out = self._rows(*self._check_rows(*validation[:2], reset=False), validation[2])
+        elif self.early_stopping:
+            rows, held_out = self._split(rows)
+        objective = Objective(self, loss, rows, self._batch_size(len(rows.y)))
+        Epochs(self, objective, rows, held_out).run(1 if partial else self.max_iter, not partial)
+
+    def _check_parameters(self, partial: bool, validated: bool) -> None:
+        self._validate_params()
+        not_negative("l1", self.l1)
+        if self.solver not in SOLVERS:
+            raise ValueError(f"solver must be one of {SOLVERS}, not {self.solver!r}")
+        if self.solver == "lbfgs" and (self.callbacks or validated):
+            raise ValueError('solver="lbfgs" has no epochs, so it takes no callbacks and no X_val')
+        if partial and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+
+    def _input_rules(self) -> dict[str, Any]:
+        return dict(accept_sparse="csr", dtype=KEPT_DTYPES, allow_nd=self.layers is not None)
+
+    def _check_rows(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
+        X, y = validate_data(self, X, y, reset=reset, multi_output=True, **self._input_rules())
+        y = y.toarray() if hasattr(y, "toarray") else y
+        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Rows:
+        if weights is not None:
+            weights = np.full(len(y), weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+            weights = check_weights(weights, len(y), np.dtype(np.float64))
+            if not weights.any():
+                raise ValueError("every row has a weight of zero; at least one must be non-zero")
+        return Rows(X, y, self._targets(y), weights)
+
+    def _start(self, layers: list, X: Any) -> None:
+        self._blueprint = blueprint(layers)
+        self.model_ = new_model(self, layers, X, self.n_outputs_)
+        self.n_layers_ = len(self.coefs_) + 1
+        self.n_iter_ = self.t_ = self._epochs_without_gain = 0
+        self.loss_curve_: list[float] = []
+        self.history_ = History()
+        self.best_loss_ = self.validation_scores_ = self.best_validation_score_ = None
+        vars(self).pop("_unfinished", None)
+
+    def _split(self, rows: Rows) -> tuple[Rows, Rows]:
+        """The model's seed picks the rows, so a warm start validates on the same ones."""
+        n, rng = len(rows.y), np.random.default_rng(self.model_.seed)
+        mask = _held_out(self._strata(rows), math.ceil(self.validation_fraction * n), rng)
+        if (held := int(mask.sum())) < 2:
+            raise ValueError(
+                f"The validation set is too small: validation_fraction={self.validation_fraction} "
+                f"of {n} rows leaves {n - held} for training and {held} for validation, which "
+                "needs at least 2."
+            )
+        training, held_out = rows.take(np.flatnonzero(~mask)), rows.take(np.flatnonzero(mask))
+        if rows.weights is not None and not (np.any(training.weights) and np.any(held_out.weights)):
+            raise ValueError("every training row, or every validation row, has a weight of zero")
+        return training, held_out
+
+    def _batch_size(self, rows: int) -> int:
+        if self.batch_size == "auto":
+            return min(200, rows)
+        if self.batch_size > rows:
+            warnings.warn(
+                "Got `batch_size` less than 1 or larger than sample size. "
+                "It is going to be clipped",
+                stacklevel=5,
+            )
+        return min(self.batch_size, rows)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """The network's last layer, for rows as the user brings them."""
+        plain = (  # scikit-learn's checks take longer than a small prediction
+            type(X) is np.ndarray
+            and hasattr(self, "model_")
+            and not hasattr(self, "feature_names_in_")
+            and (X.dtype, X.shape[1:]) == (self.model_.dtype, self.model_.input_shape)
+            and len(X) > 0
+        )
+        if not plain:
+            check_is_fitted(self)
+            X = validate_data(self, X, reset=False, **self._input_rules())
+        return self.model_.predict(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.three_d_array = self.layers is not None
+        return tags
+
+    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+        """Sets `n_outputs_` and `out_activation_`, or checks that `y` still fits them."""
+        raise NotImplementedError
+
+    def _loss_function(self) -> AnyLoss:
+        raise NotImplementedError
+
+    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+        """What `score` would return, without its checks."""
+        raise NotImplementedError
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def _strata(self, rows: Rows) -> np.ndarray:
+        return np.zeros(len(rows.y), int)

@@ -1,0 +1,209 @@
+"""The stochastic solvers: `Sequential.fit` under scikit-learn's rules for stopping and rates."""
+
+from __future__ import annotations
+
+import copy
+import math
+import warnings
+import zlib
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
+
+from .._engine.parameters import Snapshot
+from .._fitting import as_callbacks
+from .._training import DivergenceError
+from ..callbacks import Callback
+from ..history import History
+from ..model import Sequential
+from ._mlp_objective import Objective, Rows
+
+SMALLEST_RATE = 1e-6  # where learning_rate="adaptive" gives up
+
+
+class Epochs(Callback):
+    """One call of `fit` or `partial_fit`. What must outlive it is kept on the estimator."""
+
+    def __init__(self, mlp: Any, objective: Objective, rows: Rows, held_out: Rows | None) -> None:
+        self.mlp, self.objective, self.rows, self.held_out = mlp, objective, rows, held_out
+        self.model: Sequential = mlp.model_
+        self.store = self.model._network.store
+        self.schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
+        self.callbacks = as_callbacks(mlp.callbacks)
+        self.scorer = None if mlp.scoring in (None, "loss") else get_scorer(mlp.scoring)
+        self.score_name = "val_" + (mlp._default_metric if mlp.scoring is None else "score")
+        self.best: Snapshot | None = None
+        self.stopped = False
+
+    def run(self, epochs: int, warn: bool) -> None:
+        mlp = self.mlp
+        self._resume()
+        # A return to Python costs more than a small epoch, so it is avoided where it can be.
+        watched = self.held_out or self.callbacks or mlp.verbose or self.schedule == "invscaling"
+        try:
+            while mlp.n_iter_ < epochs and not self.stopped:
+                left = epochs - mlp.n_iter_
+                until_a_stop_can_come = max(1, mlp.n_iter_no_change + 1 - mlp._epochs_without_gain)
+                self._fit(left if watched else int(min(left, until_a_stop_can_come)), bool(watched))
+            if warn and not self.stopped:
+                warnings.warn(
+                    f"Stochastic Optimizer: Maximum iterations ({epochs}) reached and the "
+                    "optimization hasn't converged yet.",
+                    ConvergenceWarning,
+                    stacklevel=5,
+                )
+        except KeyboardInterrupt:
+            warnings.warn("Training interrupted by user.", stacklevel=5)
+        except DivergenceError:
+            raise DivergenceError(
+                f"training diverged in epoch {len(mlp.loss_curve_) + 1}: the loss or the weights "
+                "became non-finite. The model keeps its last finite weights. Try a lower "
+                "learning_rate_init, or standardized inputs and targets"
+            ) from None
+        finally:
+            self._keep_best()
+            self.model._history = mlp.history_
+
+    def _fit(self, epochs: int, watched: bool) -> None:
+        rows, held_out, before = self.rows, self.held_out, self.model.history
+        try:
+            self.model.fit(
+                rows.X,
+                rows.targets,
+                sample_weight=rows.weights,
+                loss=self.objective.loss,
+                optimizer=self.objective.optimizer(),
+                regularizer=self.objective.regularizer,
+                epochs=epochs,
+                batch_size=self.objective.batch_size,
+                shuffle=bool(self.mlp.shuffle),
+                validation_data=held_out and (held_out.X, held_out.targets, held_out.weights),
+                callbacks=[self, *self.callbacks] if watched else None,
+            )
+        finally:  # the epochs before an error or Ctrl-C count too
+            if (history := self.model.history) is not before:
+                if not watched:
+                    for loss, penalty in zip(history["loss"], history["penalty"], strict=True):
+                        self._end_epoch(loss, penalty, None)
+                self._extend_history(history)
+
+    def on_fit_start(self, model: Sequential, history: History) -> None:
+        if self.held_out:
+            history[self.score_name] = []
+
+    def on_epoch_end(self, model: Sequential, history: History) -> bool:
+        score = None
+        if self.held_out:
+            score = self._score(history["val_loss"][-1])
+            history[self.score_name].append(score)
+        self._end_epoch(history["loss"][-1], history["penalty"][-1], score)
+        return self.stopped
+
+    def _score(self, val_loss: float | None = None) -> float:
+        """On the validation rows; higher is better."""
+        assert self.held_out is not None
+        X, y, targets, weights = self.held_out
+        if self.mlp.scoring is None:
+            return self.mlp._default_score(self.held_out, self.objective.loss)
+        if self.scorer is None:
+            if val_loss is None:
+                options = dict(loss=self.objective.loss, metrics=(), sample_weight=weights)
+                val_loss = self.model.evaluate(X, targets, **options)["loss"]  # type: ignore[arg-type]
+            return -self.objective.scale * val_loss
+        unnamed = copy.copy(self.mlp)  # X is an array by now, and should raise no warning
+        vars(unnamed).pop("feature_names_in_", None)
+        return float(
+            self.scorer(unnamed, X, y, **({} if weights is None else {"sample_weight": weights}))
+        )
+
+    def _end_epoch(self, loss: float, penalty: float, score: float | None) -> None:
+        mlp, rows_before = self.mlp, self.mlp.t_
+        mlp.n_iter_ += 1
+        mlp.t_ += len(self.rows.y)
+        mlp.loss_ = self.objective.reported(loss, penalty)
+        mlp.loss_curve_.append(mlp.loss_)
+        if score is not None:
+            mlp.validation_scores_.append(score)
+        if mlp.verbose:
+            print(f"Iteration {mlp.n_iter_}, loss = {mlp.loss_:.8f}")
+            if score is not None:
+                print(f"Validation score: {score:f}")
+        if self.schedule == "invscaling":
+            self._scale_rate(((rows_before + 1) / (mlp.t_ + 1)) ** mlp.power_t)
+
+        if mlp.early_stopping:
+            gained = score >= mlp.best_validation_score_ + mlp.tol
+        else:
+            gained = mlp.loss_ <= mlp.best_loss_ - mlp.tol
+            mlp.best_loss_ = min(mlp.best_loss_, mlp.loss_)
+        mlp._epochs_without_gain = 0 if gained else mlp._epochs_without_gain + 1
+        if mlp.early_stopping and score > mlp.best_validation_score_:
+            mlp.best_validation_score_, self.best = score, self.store.snapshot(self.best)
+            mlp.history_.best_epoch = len(mlp.loss_curve_)
+        if mlp._epochs_without_gain > mlp.n_iter_no_change:
+            mlp._epochs_without_gain = 0
+            self._on_plateau()
+
+    def _on_plateau(self) -> None:
+        mlp, rate = self.mlp, self.model.learning_rate / self.objective.scale
+        if self.schedule == "adaptive" and rate > SMALLEST_RATE:
+            self._scale_rate(1 / 5)
+            action = f"Setting learning rate to {rate / 5:f}"
+        else:
+            self.stopped = True
+            action = "Learning rate too small. " * (self.schedule == "adaptive") + "Stopping."
+        if mlp.verbose:
+            watched = "Validation score" if mlp.early_stopping else "Training loss"
+            print(
+                f"{watched} did not improve more than tol={mlp.tol:f} for "
+                f"{mlp.n_iter_no_change} consecutive epochs. {action}"
+            )
+
+    def _scale_rate(self, factor: float) -> None:
+        """scikit-learn's velocity includes the rate, so a new rate must leave lr · v as it was."""
+        factor = max(factor, 1e-12)  # keeps v within float32
+        self.store.progress.rate_scale *= factor
+        for velocity in self.store.moments:
+            velocity /= factor
+
+    def _extend_history(self, new: History) -> None:
+        whole, before = self.mlp.history_, self.mlp.history_.epochs
+        for name in dict.fromkeys([*whole, *new]):
+            if name not in whole:
+                whole[name] = [math.nan] * before
+            whole[name] += new.get(name, [math.nan] * new.epochs)
+        if new.best_epoch is not None and not self.mlp.early_stopping:
+            whole.best_epoch = before + new.best_epoch
+        self.stopped |= new.stopped_epoch is not None
+        whole.stopped_epoch = whole.epochs if self.stopped else None
+
+    def _resume(self) -> None:
+        mlp = self.mlp
+        mlp.n_iter_ = 0
+        if self.held_out and mlp.validation_scores_ is None:
+            mlp.validation_scores_ = []
+        fingerprint, last_epoch = vars(mlp).pop("_unfinished", (None, None))
+        if not mlp.early_stopping:
+            mlp.best_validation_score_ = None
+            mlp.best_loss_ = math.inf if mlp.best_loss_ is None else mlp.best_loss_
+            return
+        mlp.best_loss_, mlp.best_validation_score_ = None, -math.inf
+        if mlp.loss_curve_:  # a warm start; measured again, because the rows may be new
+            mlp.best_validation_score_ = self._score()
+            self.model._use_optimizer(self.objective.optimizer())
+            self.best = self.store.snapshot()
+            if fingerprint == self._fingerprint():
+                self.store.restore(last_epoch)
+
+    def _keep_best(self) -> None:
+        """Goes back to the best epoch. A warm start goes on from the last, as if never stopped."""
+        if self.best is not None:
+            last_epoch = self.store.snapshot() if self.mlp.warm_start and not self.stopped else None
+            self.store.restore(self.best)
+            if last_epoch is not None:
+                self.mlp._unfinished = self._fingerprint(), last_epoch
+
+    def _fingerprint(self) -> tuple:
+        """Changes if the user edits the weights or chooses another optimizer."""
+        return zlib.crc32(self.store.values.tobytes()), self.model.optimizer

@@ -1,0 +1,154 @@
+"""From an MLP's parameters to a `Sequential`, and from its layers back to `coefs_`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._checks import below_one, flag, whole_number
+from ..layers import (
+    GELU,
+    BatchNorm,
+    Dense,
+    Dropout,
+    Flatten,
+    Layer,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Tanh,
+)
+from ..layers.chain import as_layers, plan_shapes, walk
+from ..layers.dense import Weighted
+from ..model import Sequential
+
+ACTIVATIONS = {
+    "identity": None,
+    "logistic": Sigmoid,
+    "tanh": Tanh,
+    "relu": ReLU,
+    "leaky_relu": LeakyReLU,
+    "gelu": GELU,
+    "silu": SiLU,
+}
+
+
+def _listed(value: Any) -> list:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def hidden_layers(mlp: Any) -> list[Layer]:
+    """New layers for everything before the output, or a copy of the user's own."""
+    rates = [below_one("dropout", p) for p in _listed(mlp.dropout)]
+    batch_norm = flag("batch_norm", mlp.batch_norm)
+    if mlp.layers is not None:
+        if batch_norm or any(rates):
+            raise ValueError("with layers=, put BatchNorm and Dropout in the list itself")
+        return list(as_layers(copy.deepcopy(mlp.layers)))
+
+    if not isinstance(mlp.activation, str) or mlp.activation not in ACTIVATIONS:
+        raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {mlp.activation!r}")
+    activation = ACTIVATIONS[mlp.activation]
+    widths = [whole_number("hidden_layer_sizes", w) for w in _listed(mlp.hidden_layer_sizes)]
+    if not isinstance(mlp.dropout, Iterable):
+        rates *= len(widths)
+    if len(rates) != len(widths):
+        raise ValueError(f"dropout has {len(rates)} rates for {len(widths)} hidden layers")
+    layers: list[Layer] = []
+    for width, p in zip(widths, rates, strict=True):
+        layers.append(Dense(width, bias=not batch_norm, init="zeros"))
+        layers += [BatchNorm()] if batch_norm else []
+        layers += [activation()] if activation else []
+        layers += [Dropout(p)] if p else []
+    return layers
+
+
+def blueprint(layers: list[Layer]) -> list[tuple]:
+    """Enough about these layers to notice that the parameters now describe another network."""
+    sizes = ("units", "filters", "p")
+    return [(type(x).__name__, *map(vars(x).get, sizes)) for x in walk(layers)]
+
+
+def last_width(layers: Any) -> int | None:
+    """The width of the last layer, if that is a `Dense` and so could be the output."""
+    return layers[-1].units if layers and isinstance(layers[-1], Dense) else None
+
+
+def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int) -> Sequential:
+    """Adds the output layer and draws the first weights."""
+    dtype = mlp.dtype
+    if dtype is None:
+        single = X.dtype == np.float32 or (X.ndim > 2 and X.dtype != np.float64)
+        dtype = "float32" if single else "float64"
+    rng = check_random_state(mlp.random_state)
+    if mlp.layers is not None:
+        if last_width(layers) != outputs:
+            is_flat = len(_output_shape(layers, X.shape[1:])) == 1
+            layers = [*layers, *([] if is_flat else [Flatten()]), Dense(outputs)]
+        model = Sequential(layers, seed=rng.randint(2**31 - 1), dtype=dtype)
+        model.predict(X[:1])  # builds it, with the checks that images get
+        return model
+
+    # Drawn as scikit-learn draws them, so one random_state gives both the same start.
+    layers = [*layers, Dense(outputs, init="zeros")]
+    dense = [layer for layer in layers if isinstance(layer, Dense)]
+    drawn, fan_in = [], X.shape[1]
+    for layer in dense:
+        bound = np.sqrt((2 if mlp.activation == "logistic" else 6) / (fan_in + layer.units))
+        drawn.append(rng.uniform(-bound, bound, (fan_in + 1, layer.units)))
+        fan_in = layer.units
+    model = Sequential(layers, seed=rng.randint(2**31 - 1), dtype=dtype).build(X.shape[1:])
+    for layer, values in zip(dense, drawn, strict=True):
+        layer.W[...] = values[:-1].T
+        if layer.bias:
+            layer.b[...] = values[-1]
+    return model
+
+
+def _output_shape(layers: list[Layer], shape: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return plan_shapes(copy.deepcopy(layers), shape)
+    except ValueError:
+        return (1,)  # the model meets the same error, and explains it better
+
+
+class Views(list):
+    """Arrays that live in a model. Assigning an item writes into the model."""
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        views, values = (
+            (self[index], value) if isinstance(index, slice) else ([self[index]], [value])
+        )
+        values = [np.array(value) for value in values]
+        expected, got = [view.shape for view in views], [value.shape for value in values]
+        if got != expected:
+            raise ValueError(f"the network has arrays of shapes {expected}, not {got}")
+        for view, value in zip(views, values, strict=True):
+            if not np.all(abs(value) <= np.finfo(view.dtype).max):
+                raise ValueError(f"the new values hold NaN or are too large for {view.dtype}")
+            if not view.flags.writeable and value.any():
+                raise ValueError("this layer has no bias, so its intercepts must be zero")
+        for view, value in zip(views, values, strict=True):
+            if view.flags.writeable:
+                view[...] = value
+
+    def __reduce__(self) -> tuple:
+        return list, (list(self),)
+
+
+def _weighted(model: Sequential) -> list[Weighted]:
+    return [layer for layer in walk(model.layers) if isinstance(layer, Weighted)]
+
+
+def coefs_of(model: Sequential) -> Views:
+    return Views(np.moveaxis(layer.W, 0, -1) for layer in _weighted(model))
+
+
+def intercepts_of(model: Sequential) -> Views:
+    zero = model.dtype.type(0)
+    return Views(x.b if x.bias else np.broadcast_to(zero, len(x.W)) for x in _weighted(model))

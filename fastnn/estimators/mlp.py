@@ -1,0 +1,301 @@
+"""scikit-learn's multi-layer perceptrons, trained by fastnn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
+
+from ..callbacks import Callback
+from ..layers import Layer
+from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, as_loss
+from ._mlp_base import MLPEstimator, learns_in_steps
+from ._mlp_network import last_width
+from ._mlp_objective import Rows
+
+__all__ = ["MLPClassifier", "MLPRegressor"]
+
+
+class MLPClassifier(ClassifierMixin, MLPEstimator):
+    """Takes the place of scikit-learn's `MLPClassifier`, with its parameters and attributes.
+
+    `activation` may also be "leaky_relu", "gelu" or "silu", and `solver` "rmsprop" or "adagrad".
+    The parameters below are new, and off by default.
+
+    Parameters
+    ----------
+    dropout : float, or one for each hidden layer
+        The probability of dropping a hidden unit.
+    batch_norm : bool
+        Normalizes each hidden layer before its activation.
+    l1 : float
+        Adds `l1` Σ |W| to the loss, divided by the batch size as `alpha` is.
+    scoring : None, "loss", or a scikit-learn scorer or its name
+        What `early_stopping` watches. None is accuracy.
+    callbacks : list of Callback
+        Called after each epoch, with `model_`.
+    layers : list of Layer
+        Replaces `hidden_layer_sizes` and `activation`; `X` may then hold images. The layers are
+        copied. A `Dense` output layer is added unless the list ends in one of the right width.
+    dtype : "float32", "float64" or None
+        None follows `X`.
+    loss : "log_loss" or a Loss
+        Such as `CrossEntropy(label_smoothing=0.1)`. Your own gets logits and class indices.
+    class_weight : "balanced" or a dict
+        Multiplies the sample weights, those of validation rows too.
+
+    Attributes
+    ----------
+    model_ : Sequential
+        The network. Its outputs are logits.
+    history_ : History
+        Every epoch so far, with "val_loss" where there are validation rows.
+    """
+
+    _default_metric = "accuracy"
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0001,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        dropout: float | Sequence[float] = 0.0,
+        batch_norm: bool = False,
+        l1: float = 0.0,
+        scoring: str | Callable[..., float] | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        layers: Sequence[Layer] | None = None,
+        dtype: Any = None,
+        loss: str | AnyLoss = "log_loss",
+        class_weight: str | dict[Any, float] | None = None,
+    ) -> None:
+        self._store(locals())
+
+    @available_if(learns_in_steps)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Trains for one epoch on these rows. The first call must list all `classes`."""
+        return self._fit_or_undo((X, y, sample_weight), None, True, classes)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most likely class of each row; with several labels a row, a 0 or 1 for each."""
+        chosen = self._choose(self._outputs(X))
+        return chosen if self._multilabel else self.classes_[chosen]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`."""
+        logits = self._logits(X)
+        return expit(logits) if self._multilabel else softmax(logits, axis=1)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, finite even where that rounds to zero."""
+        logits = self._logits(X)
+        return log_expit(logits) if self._multilabel else log_softmax(logits, axis=1)
+
+    def _logits(self, X: Any) -> np.ndarray:
+        out = self._outputs(X)
+        if out.shape[1] == 1:  # the logit of the second class against the first
+            out = np.hstack([np.zeros_like(out), out])
+        return out[:, : len(self.classes_)]
+
+    def _choose(self, out: np.ndarray) -> np.ndarray:
+        if self._multilabel:
+            return (out > 0).astype(int)
+        if len(self.classes_) == 1:
+            return np.zeros(len(out), int)
+        return (out[:, 0] > 0).astype(int) if out.shape[1] == 1 else out.argmax(axis=1)
+
+    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+        check_classification_targets(y)
+        if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
+            raise ValueError("with several columns, y must hold a 0 or 1 for each label")
+        if partial and fresh and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if partial and self.class_weight == "balanced":
+            raise ValueError(
+                'partial_fit sees too few rows for "balanced"; give class_weight a dict'
+            )
+        if y.ndim == 2:
+            found = np.arange(y.shape[1])
+        else:
+            found = unique_labels(y if classes is None else classes)
+        if not fresh:
+            if (classes is not None or not partial) and set(found) != set(self.classes_):
+                raise ValueError(
+                    "warm_start can only be used where `y` has the same classes as in the previous "
+                    f"call to fit, and so can partial_fit. "
+                    f"Previously got {self.classes_}, now {found}"
+                )
+            return
+        self.classes_, self._multilabel = found, y.ndim == 2
+        wants_two = isinstance(self.loss, CrossEntropy) or last_width(self.layers) == 2
+        one_logit = not self._multilabel and len(found) <= 2 and not wants_two
+        self.n_outputs_ = 1 if one_logit else max(2, len(found))
+        self.out_activation_ = "logistic" if one_logit or self._multilabel else "softmax"
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        if y.shape[1:] != ((self.n_outputs_,) if self._multilabel else ()):
+            raise ValueError(f"y has shape {y.shape}, unlike the y that this model was made for")
+        if self._multilabel:
+            return y
+        labels, positions = np.unique(y, return_inverse=True)
+        index = {label: i for i, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in index]:
+            raise ValueError(f"`y` has classes not in `self.classes_`, {self.classes_}: {unknown}")
+        return np.array([index[label] for label in labels.tolist()])[positions]
+
+    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Rows:
+        rows = super()._rows(X, y, weights)
+        if self.class_weight is None:
+            return rows
+        if self._multilabel:
+            raise ValueError("class_weight needs one label a row; give sample_weight instead")
+        if training:
+            self._class_factors = compute_class_weight(
+                self.class_weight,
+                classes=self.classes_,
+                y=y if self.class_weight == "balanced" else self.classes_,
+                sample_weight=rows.weights if self.class_weight == "balanced" else None,
+            )
+        factors = self._class_factors[rows.targets]
+        return super()._rows(X, y, factors if rows.weights is None else factors * rows.weights)
+
+    def _strata(self, rows: Rows) -> np.ndarray:
+        return super()._strata(rows) if self._multilabel else rows.targets
+
+    def _loss_function(self) -> AnyLoss:
+        suited = CrossEntropy if self.out_activation_ == "softmax" else BinaryCrossEntropy
+        if self.loss in ("log_loss", "cross_entropy"):
+            return suited()
+        loss = as_loss(self.loss)
+        if isinstance(loss, BuiltInLoss) and not isinstance(loss, suited):
+            raise ValueError(f'these labels need "log_loss" or a {suited.__name__}, not {loss!r}')
+        return loss
+
+    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+        right = self._choose(self.model_.predict(rows.X)) == rows.targets
+        return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=rows.weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class MLPRegressor(RegressorMixin, MLPEstimator):
+    """Takes the place of scikit-learn's `MLPRegressor`, with its parameters and attributes.
+
+    `loss` may also be "absolute_error", "huber" or a `Loss`, such as `Huber(delta=2)`. `dropout`,
+    `batch_norm`, `l1`, `scoring`, `callbacks`, `layers`, `dtype`, `model_` and `history_` are as
+    in `MLPClassifier`; `scoring=None` is R².
+    """
+
+    _default_metric = "r2"
+
+    def __init__(
+        self,
+        loss: str | AnyLoss = "squared_error",
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0001,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        dropout: float | Sequence[float] = 0.0,
+        batch_norm: bool = False,
+        l1: float = 0.0,
+        scoring: str | Callable[..., float] | None = None,
+        callbacks: Sequence[Callback] | None = None,
+        layers: Sequence[Layer] | None = None,
+        dtype: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    @available_if(learns_in_steps)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Trains for one epoch on these rows."""
+        return self._fit_or_undo((X, y, sample_weight), None, True, None)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row: a vector for one output, a matrix for several."""
+        out = self._outputs(X)
+        out = np.exp(out) if self.out_activation_ == "exp" else out
+        return out[:, 0] if out.shape[1] == 1 else out
+
+    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+        link = "exp" if isinstance(self._loss_function(), Poisson) else "identity"
+        if fresh:
+            self.n_outputs_, self.out_activation_ = y[0:1].size, link
+        elif link != self.out_activation_:
+            raise ValueError("training cannot continue after a change to or from the Poisson loss")
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        targets = y if y.dtype.kind == "f" else y.astype(np.float64)
+        if self.out_activation_ == "exp" and targets.min() < 0:
+            raise ValueError(f"the Poisson loss needs y of at least 0, not {targets.min():g}")
+        return targets
+
+    def _loss_function(self) -> AnyLoss:
+        names = {"squared_error": "mse", "absolute_error": "mae"}
+        names |= {name: name for name in ("huber", "poisson", "mse", "mae")}
+        loss: Any = names.get(self.loss) if isinstance(self.loss, str) else self.loss
+        usable = isinstance(loss, str) or callable(loss)
+        if not usable or isinstance(loss, CrossEntropy | BinaryCrossEntropy):
+            raise ValueError(f"loss must be one of {list(names)} or a Loss, not {self.loss!r}")
+        return as_loss(loss)
+
+    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+        X, _, targets, weights = rows
+        return self.model_.evaluate(X, targets, loss=loss, metrics="r2", sample_weight=weights)[
+            "r2"
+        ]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
