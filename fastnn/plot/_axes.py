@@ -1,0 +1,45 @@
+"""What all plots share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from ..layers import Layer
+from ..model import Sequential
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    """The axes given, or those of a new figure."""
+    if ax is None:
+        return plt.subplots(layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    return ax
+
+
+def as_text(label: Any) -> str:
+    """A label that matplotlib shows as it is: between two $ signs it would look for a formula."""
+    return str(label).replace("$", r"\$")
+
+
+def built_model(model: Any) -> Sequential:
+    """A model that has weights, given as such or as a fitted estimator with `model_`."""
+    model = getattr(model, "model_", model)
+    if not isinstance(model, Sequential):
+        raise TypeError(
+            f"expected a Sequential, or a fitted estimator with model_, not {type(model).__name__}"
+        )
+    if model.input_shape is None:
+        raise ValueError("the model has no weights yet: fit it, or call build(input_shape)")
+    return model
+
+
+def layers_with_weights(model: Sequential) -> list[Layer]:
+    """The layers that have a W, in order, those inside branches included."""
+    layers = [layer for layer in model._network.all_layers if "W" in layer.parameters]
+    if not layers:
+        raise ValueError("no layer of the model has weights W")
+    return layers
