@@ -37,18 +37,27 @@ class Shortcuts:
 
     def summary(self: Any) -> Summary:
         """A table of the layers, with their output shapes and numbers of parameters."""
-        from .inspection._summary import summary
+        from .inspection._summary import Summary
 
-        return summary(self)
+        return Summary(self)
 
-    def recompute_batch_norm(self: Any, X: Any, *, batch_size: int | None = 256) -> None:
-        """Sets population statistics: with dropout off, E[μ] and m/(m-1) E[σ²] over batches of X."""
+    def recompute_batch_norm(
+        self: Any, X: Any, *, batch_size: int | None = 256, shuffle: bool = False
+    ) -> None:
+        """Sets population statistics: E[μ] and m/(m-1) E[σ²] over batches of X, with dropout off.
+
+        Batches follow the order of X, so give `shuffle=True` if its rows are sorted.
+        `batch_size=None` is one batch of all rows. Frozen layers keep their statistics.
+        """
         from .inspection._batch_norm import recompute_batch_norm
 
-        recompute_batch_norm(self, X, batch_size)
+        recompute_batch_norm(self, X, batch_size, shuffle)
 
     def fold_batch_norm(self: Any) -> Sequential:
-        """A model for inference, with each batch norm folded into the layer before it."""
+        """A new model for inference, with each batch norm folded into the layer before it.
+
+        Dropout is left out. A batch norm that follows no `Dense` or `Conv2D` stays as it is.
+        """
         from .inspection._batch_norm import fold_batch_norm
 
         return fold_batch_norm(self)

@@ -1,0 +1,139 @@
+"""Batch norm after training: population statistics, and folding into the weights."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._checks import flag, whole_number
+from .._engine import steps
+from .._engine.sources import INPUTS, Dataset
+from .._network import Network
+from .._recording import record_batch
+from ..layers import BatchNorm, Concat, Conv2D, Dense, Dropout, Layer, Residual
+from ..layers.base import BuiltIn
+from ..layers.chain import record_forward
+from ..model import Sequential
+from ._copies import copy_network
+
+
+def recompute_batch_norm(model: Sequential, X: Any, batch_size: int | None, shuffle: bool) -> None:
+    size = 2**62 if batch_size is None else whole_number("batch_size", batch_size)
+    seed = steps.stream_seed(model.seed, steps.SHUFFLING) if flag("shuffle", shuffle) else None
+    data, network = Dataset(model._built_for(X)), model._network
+    network.require_training_rows(min(size, data.rows))
+    edges = [*range(0, data.rows, size), data.rows]
+    if edges[-1] - edges[-2] < network.fewest_training_rows():
+        del edges[-2]  # as in training, the lone row joins the batch before it
+
+    statistics = _population_statistics(copy_network(network), data, edges, seed)
+    if not all((np.abs(both) <= np.finfo(model.dtype).max).all() for both in statistics):
+        raise ValueError(f"the statistics overflow {model.dtype}, so none was changed; scale X")
+    for layer, (mean, var) in zip(_learning_batch_norms(network), statistics, strict=True):
+        layer.running_mean, layer.running_var = mean, var
+
+
+def _learning_batch_norms(network: Network) -> list[BatchNorm]:
+    return [x for x in network.all_layers if isinstance(x, BatchNorm) and x.trainable]
+
+
+def _in_inference_mode(layer: Layer, x: np.ndarray, training: bool) -> np.ndarray:
+    return type(layer).forward(layer, x, False)
+
+
+def _population_statistics(
+    network: Network, data: Dataset, edges: list[int], shuffle_seed: int | None
+) -> list[np.ndarray]:
+    """E[μ] and E[σ² m / (m - 1)] for each layer, where a batch counts by its number of rows."""
+    layers = _learning_batch_norms(network)
+    if not layers:
+        return []
+    program = network.program(int(np.diff(edges).max()), training=True)
+    # Only batch norm is to behave as in training: no dropout, built in or the user's own.
+    program.mask_seeds.clear()
+    for layer in network.all_layers:
+        if not isinstance(layer, BuiltIn):
+            vars(layer)["forward"] = partial(_in_inference_mode, layer)
+    x = record_batch(network, program, data, [INPUTS], shuffle_seed)[INPUTS]
+    record_forward(network.layers, program, x)
+    buffers = [program.buffers_of(layer) for layer in layers]
+    program.kept.update(named[name] for named in buffers for name in ("mean", "var"))
+
+    totals = [np.zeros((2, len(layer.gamma))) for layer in layers]
+    runner = network.runner(program)
+    with runner.bound(data):
+        for start, end in pairwise(edges):
+            table = steps.new_table(1)
+            table[0, steps.START], table[0, steps.ROWS] = start, end - start
+            runner.run(table)
+            share = (end - start) / data.rows
+            for named, total in zip(buffers, totals, strict=True):
+                m = (end - start) * math.prod(named["input"].shape[:-1])
+                total[0] += share * runner.read(named["mean"]).astype(float)
+                total[1] += share * runner.read(named["var"]).astype(float) * m / (m - 1)
+    return totals
+
+
+# By id of a new layer, the W and b to give it once its model is built.
+Pending = dict[int, tuple[np.ndarray, np.ndarray]]
+
+
+def fold_batch_norm(model: Sequential) -> Sequential:
+    if model.input_shape is None:
+        raise RuntimeError("the model has no weights to fold yet; fit or build it first")
+    pending: Pending = {}
+    layers = _fold(model.layers, pending) or [Dropout(0.0)]
+    folded = Sequential(layers, seed=model.seed, dtype=model.dtype, backend=model.backend)
+    folded.build(model.input_shape)
+    for layer in folded._network.all_layers:
+        if id(layer) in pending:
+            layer.W, layer.b = pending[id(layer)]
+    folded._loss, folded._metrics = model._loss, dict(model._metrics)  # `evaluate` needs them
+    return folded
+
+
+def _fold(layers: Sequence[Layer], pending: Pending) -> list[Layer]:
+    result: list[Layer] = []
+    linear: tuple[Dense | Conv2D, np.ndarray, np.ndarray] | None = None  # the layer just before
+    for layer in layers:
+        if isinstance(layer, Dropout):
+            continue
+        if isinstance(layer, BatchNorm) and linear is not None:
+            original, W, b = linear
+            # γ (Z - μ) / s + β with Z = A Wᵀ + b is again of the form A Wᵀ + b.
+            scale = layer.gamma / np.sqrt(layer.running_var.astype(float) + layer.eps)
+            linear = original, (W.T * scale).T, (b - layer.running_mean) * scale + layer.beta
+            if id(result[-1]) not in pending:  # else this is a second batch norm in a row
+                result[-1] = _with_bias(original)
+            pending[id(result[-1])] = linear[1:]
+            continue
+        linear = None
+        if isinstance(layer, Dense | Conv2D):
+            b = layer.b.astype(float) if layer.bias else np.zeros(len(layer.W))
+            linear = layer, layer.W.astype(float), b
+        result.append(_copy_with_branches_folded(layer, pending))
+    return result
+
+
+def _copy_with_branches_folded(layer: Layer, pending: Pending) -> Layer:
+    if isinstance(layer, Residual):
+        main, shortcut = (_fold(branch, pending) for branch in layer.branches)
+        return Residual(main, shortcut=shortcut, trainable=layer.trainable)
+    if isinstance(layer, Concat):
+        branches = [_fold(branch, pending) for branch in layer.branches]
+        return Concat(branches, trainable=layer.trainable)
+    return copy.deepcopy(layer)
+
+
+def _with_bias(layer: Dense | Conv2D) -> Layer:
+    options: dict[str, Any] = {n: vars(layer)[n] for n in ("init", "regularizer", "trainable")}
+    if isinstance(layer, Dense):
+        return Dense(layer.units, **options)
+    options |= {"stride": layer.stride, "padding": layer.padding}
+    return Conv2D(layer.filters, layer.kernel_size, **options)
