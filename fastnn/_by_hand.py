@@ -71,20 +71,22 @@ class Update:
 
     @staticmethod
     def key_for(network: Network, optimizer: Optimizer, *settings: object) -> tuple:
-        moments = list(map(id, network.store.moments))
-        return network.guard.version, moments, optimizer, optimizer.clip_norm, settings
+        return network.guard.version, optimizer, optimizer.clip_norm, settings
 
     def run(self) -> None:
         store, table = self.network.store, steps.new_table(1)
         table[0, steps.ROWS] = 1
         fill_update_columns(table, self.optimizer, store.progress)
         before = store.snapshot()
-        self.runner.run(table)
-        if not store.is_finite():
+        try:
+            self.runner.run(table)
+            if not store.is_finite():
+                raise DivergenceError(
+                    "this step would make weights NaN or infinite, so it was not taken. Check the "
+                    "gradients, or try a lower learning rate"
+                )
+        except BaseException:
             store.restore(before)
-            raise DivergenceError(
-                "this step would make weights NaN or infinite, so it was not taken. Check the "
-                "gradients, or try a lower learning rate"
-            )
+            raise
         store.progress.steps += 1
         store.progress.moment_steps += 1

@@ -55,12 +55,15 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+def pair(name: str, value: Any, least: int = 1, most: float = math.inf) -> tuple[int, int]:
     """(height, width), from two whole numbers or from one for both."""
     both = value if isinstance(value, tuple | list) else (value, value)
     if len(both) != 2:
         raise ValueError(f"{name} must be a whole number or (height, width), not {value!r}")
-    return whole_number(name, both[0], least), whole_number(name, both[1], least)
+    height, width = whole_number(name, both[0], least), whole_number(name, both[1], least)
+    if max(height, width) > most:
+        raise ValueError(f"{name} must be at most {most}, not {value}")
+    return height, width
 
 
 def check_fields(settings: Any, **checks: Any) -> None:

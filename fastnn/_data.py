@@ -62,7 +62,7 @@ def _table(name: str, frame: Any) -> Source:
         return Source(np.empty(frame.shape))
     series = frame.get_columns() if hasattr(frame, "get_columns") else [s for _, s in frame.items()]
     columns = [_array(f"column {column.name!r} of {name}", column.to_numpy()) for column in series]
-    if np.may_share_memory(frame.head(2).to_numpy(), columns[0]):  # one array underneath
+    if np.may_share_memory(frame[:2].to_numpy(), columns[0]):  # one array underneath
         return Source(frame.to_numpy())
     return ColumnSource(columns)
 
@@ -103,6 +103,12 @@ def as_inputs(name: str, X: Any, shape: tuple[int, ...] | None) -> Source:
 
 
 CHANNELS_LAST = "; these look channels first, and fastnn is channels last: X.transpose(0, 2, 3, 1)"
+
+
+def looks_channels_first(shape: tuple[int, ...], insisted: bool) -> bool:
+    """Few images are 1 or 3 pixels high with many channels, and fewer as many as they are wide."""
+    flat = len(shape) == 3 and shape[0] in (1, 3) and min(shape[1:]) > 4
+    return flat and (shape[1] == shape[2] or not insisted)
 
 
 def require_same_rows(name: str, source: Source, rows: int) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._engine.sources import Dataset
 from ._metrics import Metric, evaluate
-from ._training import Recipe
+from ._training import Trainer
 from .callbacks import Callback
 from .history import History
 
@@ -40,7 +40,9 @@ class ProgressBar:
 
     def show(self, history: History) -> None:
         if self.bar is not None:
-            latest = {name: f"{v[-1]:.4g}" for name, v in history.items() if name != "penalty"}
+            latest = {
+                name: f"{v[-1]:.4g}" for name, v in history.items() if v and name != "penalty"
+            }
             self.bar.set_description(f"epoch {history.epochs}/{self.epochs}", refresh=False)
             self.bar.set_postfix(latest, refresh=False)
 
@@ -52,20 +54,22 @@ class ProgressBar:
 def new_history(metrics: dict[str, Metric], validated: bool) -> History:
     names = ["loss", "penalty", *metrics]
     names += [f"val_{name}" for name in ("loss", *metrics)] if validated else []
+    if len(set(names)) < len(names):
+        raise ValueError(f"the metrics' names clash with those for validation: {names}")
     return History({name: [] for name in names})
 
 
 def run_epochs(
     model: Sequential,
-    recipe: Recipe,
+    trainer: Trainer,
     data: Dataset,
     validation: Dataset | None,
     epochs: int,
-    metrics: dict[str, Metric],
     callbacks: list[Callback],
-    history: History,
     verbose: Any,
 ) -> None:
+    recipe, metrics, history = trainer.recipe, model._metrics, model.history
+
     def measure() -> dict[str, float]:
         scores = evaluate(model._predictor(), data, recipe.loss, metrics) if metrics else {}
         scores.pop("loss", None)
@@ -74,7 +78,6 @@ def run_epochs(
             scores |= {f"val_{name}": value for name, value in held_out.items()}
         return scores
 
-    trainer = model._trainer(recipe, data)
     watched = bool(metrics or callbacks or validation)
     with closing(ProgressBar(epochs, trainer.batches, bool(verbose))) as bar:
         try:

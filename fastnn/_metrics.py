@@ -13,7 +13,7 @@ import numpy as np
 
 from ._engine.sources import Dataset, Source
 from ._inference import Predictor
-from .losses import AnyLoss, BinaryCrossEntropy, Poisson, call_loss
+from .losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, call_loss
 
 Metric = str | Callable[[np.ndarray, np.ndarray], float]
 BUILT_IN = ("accuracy", "mse", "mae", "r2")
@@ -50,10 +50,19 @@ def classes_of(out: np.ndarray, loss: AnyLoss | None) -> np.ndarray:
     return (out > 0).astype(np.int64) if isinstance(loss, BinaryCrossEntropy) else out.argmax(1)
 
 
+def is_regression(loss: AnyLoss | None) -> bool:
+    """False for a user's own loss, which may be either kind."""
+    return isinstance(loss, BuiltInLoss) and not isinstance(loss, CrossEntropy | BinaryCrossEntropy)
+
+
+def _estimates(out: np.ndarray, loss: AnyLoss) -> np.ndarray:
+    return np.exp(out) if isinstance(loss, Poisson) else out
+
+
 def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss) -> np.ndarray:
     """With several labels a row, the share of them that is right."""
-    if out.shape[1] == 1 and not isinstance(loss, BinaryCrossEntropy):
-        return np.rint(out) == y  # a number fitted to the label, not a logit
+    if out.shape[1] == 1 and is_regression(loss):
+        return np.rint(_estimates(out, loss)) == y  # a number fitted to the label, not a logit
     predicted = classes_of(out, loss).reshape(len(out), -1)
     if y.shape != predicted.shape:
         return predicted == y.argmax(axis=1, keepdims=True)
@@ -74,7 +83,7 @@ class _Sums:
             terms["accuracy"] = _correct(out, y, self.loss)
         if self.wanted - {"accuracy"}:
             self.origin = y[0] if self.origin is None else self.origin
-            error = (np.exp(out) if isinstance(self.loss, Poisson) else out) - y
+            error = _estimates(out, self.loss) - y
             terms |= {"mse": error**2, "mae": abs(error)}
             terms |= {"y": y - self.origin, "y²": (y - self.origin) ** 2}
         for name, term in terms.items():
@@ -101,7 +110,7 @@ def evaluate(
             weights = None if data.weights is None else data.weights.take(rows)
             total += call_loss(loss, out.copy(), y, weights)[0] * len(out)
             if sums.wanted:
-                sums.add(out, y, weights)
+                sums.add(out.reshape(len(out), -1), y, weights)
             if any(map(callable, metrics.values())):
                 outputs.append(out)
         scores = {n: sums.metric(m, data.rows) for n, m in metrics.items() if isinstance(m, str)}

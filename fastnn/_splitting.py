@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ._checks import below_one
-from ._data import as_rows, check_range, check_weights, require_same_rows
+from ._data import as_inputs, as_rows, check_range, check_weights, require_same_rows
+from ._engine import steps
 from ._engine.program import Shape
 from ._engine.sources import Dataset, Source
+from ._network import Network
 from .losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy
 
 
@@ -44,6 +46,24 @@ def as_dataset(
     weights = check_weights(sample_weight, inputs.rows, dtype)
     _scale_to_mean_one(weights, slice(None))
     return Dataset(inputs, targets, Source(weights))
+
+
+def with_validation(
+    data: Dataset, given: tuple | None, split: float | None, loss: AnyLoss, network: Network
+) -> tuple[Dataset, Dataset | None]:
+    """The training and validation sets that `fit`'s two options ask for."""
+    if split and given is not None:
+        raise ValueError("give validation_data or validation_split, not both")
+    if split:
+        seed = steps.stream_seed(network.seed, steps.VALIDATION)
+        return split_validation(data, split, loss, seed)
+    if given is None:
+        return data, None
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
+    X, y, weights = (*given, None)[:3]
+    inputs = as_inputs("X_val", X, data.inputs.shape)
+    return data, as_dataset(inputs, y, weights, loss, network.output_shape, network.dtype, "_val")
 
 
 def _scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:
@@ -90,8 +110,8 @@ def split_validation(
     subsets = np.flatnonzero(~mask), np.flatnonzero(mask)
     if min(map(len, subsets)) < 2:
         raise ValueError(
-            f"validation_split={fraction} of {data.rows} rows leaves {len(subsets[0])} for training "
-            f"and {len(subsets[1])} for validation; each needs at least 2"
+            f"validation_split={fraction} of {data.rows} rows leaves {len(subsets[0])} for "
+            f"training and {len(subsets[1])} for validation; each needs at least 2"
         )
     if data.weights is not None:
         for subset in subsets:

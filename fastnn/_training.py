@@ -1,4 +1,4 @@
-"""The training loop: fills tables of steps, has a runner replay them, and watches for divergence."""
+"""The training loop: fills tables of steps, has a runner replay them, and spots divergence."""
 
 from __future__ import annotations
 
@@ -86,8 +86,7 @@ class Trainer:
     @staticmethod
     def key_for(network: Network, recipe: Recipe, data: Dataset) -> tuple:
         shapes = [(place, source.shape) for place, source in data.sources().items()]
-        moments = list(map(id, network.store.moments))
-        return network.guard.version, recipe, moments, data.rows, shapes, data.bindings is None
+        return network.guard.version, recipe, data.rows, shapes, data.bindings is None
 
     def epochs_at_a_time(self) -> int:
         if self.in_python:
@@ -103,6 +102,10 @@ class Trainer:
         try:
             if not self._run(results, on_steps):
                 self._go_back(results, len(history["loss"]))
+        except BaseException:
+            if not store.is_finite():  # Ctrl-C, or a user's layer, noticed the divergence first
+                store.restore(self.snapshot)
+            raise
         finally:
             finished = store.progress.epochs - first_epoch
             loss, penalty = results.reshape(2, epochs, self.batches)[:, :finished]
@@ -151,11 +154,13 @@ class Trainer:
         bad_steps = np.flatnonzero(~np.isfinite(results[0]))
         good = (bad_steps[0] if len(bad_steps) else results.shape[1] - 1) // self.batches
         self.network.store.restore(self.snapshot)
+        if not self.network.store.is_finite():
+            raise ValueError("the weights held NaN or infinity before training; mend or reset them")
         while good and not self._run(results[:, : good * self.batches], lambda count: None):
             self.network.store.restore(self.snapshot)
             good -= 1
         raise DivergenceError(
-            f"training diverged in epoch {epochs_before + good + 1}: the loss or the weights became "
-            "NaN or infinite. The model is as it was before that epoch. Try a lower learning "
-            "rate, standardized inputs and targets, or clip_norm"
+            f"training diverged in epoch {epochs_before + good + 1}: the loss or the weights "
+            "became NaN or infinite. The model is as it was before that epoch. Try a lower "
+            "learning rate, standardized inputs and targets, or clip_norm"
         )

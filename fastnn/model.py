@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from ._by_hand import Passes, Update
 from ._checks import flag, whole_number
-from ._data import CHANNELS_LAST, as_inputs, as_rows, check_range
-from ._engine import steps
+from ._data import CHANNELS_LAST, as_inputs, as_rows, check_range, looks_channels_first
 from ._engine.program import Shape
 from ._engine.sources import Dataset, Source
 from ._fitting import as_callbacks, new_history, run_epochs
 from ._inference import Predictor
-from ._metrics import Metric, check_metrics, classes_of, evaluate, name_metrics
+from ._metrics import Metric, check_metrics, classes_of, evaluate, is_regression, name_metrics
 from ._network import Network
 from ._shortcuts import Shortcuts
-from ._splitting import as_dataset, split_validation
+from ._splitting import as_dataset, with_validation
 from ._training import Recipe, Trainer
 from .callbacks import Callback
 from .history import History
 from .layers import Conv2D, Layer
 from .layers.pooling import Pooling
-from .losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, as_loss
+from .losses import AnyLoss, BinaryCrossEntropy, CrossEntropy, as_loss
 from .optimizers import Adam, Optimizer, as_optimizer
 from .reference.activations import sigmoid_forward
 from .reference.losses import log_softmax
@@ -158,19 +159,20 @@ class Sequential(Shortcuts):
             )
             named, listed = name_metrics(metrics or ()), as_callbacks(callbacks)
             data = self._dataset(X, y, sample_weight, recipe.loss, named)
-            data, validation = self._validation(
-                data, validation_data, validation_split, recipe.loss
+            data, validation = with_validation(
+                data, validation_data, validation_split, recipe.loss, network
             )
             network.require_training_rows(min(recipe.batch_size, data.rows))
             network.build(data.inputs.shape)
             history = new_history(named, validation is not None)
-            for callback in listed:
-                callback.on_fit_start(self, history)
-
-            self._use_optimizer(recipe.optimizer)
-            self._loss, self._regularizer = recipe.loss, recipe.regularizer
-            self._metrics, self._history, self._last_passes = named, history, None
-            run_epochs(self, recipe, data, validation, epochs, named, listed, history, verbose)
+            with self._undone_if_refused():
+                self._use_optimizer(recipe.optimizer)
+                self._loss, self._regularizer = recipe.loss, recipe.regularizer
+                self._metrics, self._history, self._last_passes = named, history, None
+                trainer = self._trainer(recipe, data)
+                for callback in listed:
+                    callback.on_fit_start(self, history)
+            run_epochs(self, trainer, data, validation, epochs, listed, verbose)
         return history
 
     def predict(self, X: Any) -> np.ndarray:
@@ -252,32 +254,31 @@ class Sequential(Shortcuts):
     ) -> None:
         """Updates the weights from their gradients, to which penalties are first added.
 
+        `optimizer` defaults to the last one, but `regularizer` applies only where it is given.
         `n` is the penalties' number of training rows; by default, the rows of the last `forward`.
         """
         with self._network.guard:
             if self._last_passes is None:
                 raise RuntimeError("call forward and backward before step")
+            if optimizer is None and self._optimizer is None:
+                raise ValueError("the model has no optimizer yet: give one, such as SGD(0.1)")
             optimizer = as_optimizer(self._optimizer if optimizer is None else optimizer)
             n = self._last_passes.program.rows if n is None else whole_number("n", n)
             settings = (self._network, optimizer, check_regularizer("regularizer", regularizer), n)
-            self._use_optimizer(optimizer)
-            if self._last_update is None or self._last_update.key != Update.key_for(*settings):
-                self._last_update = Update(*settings)
-            self._last_update.run()
+            with self._undone_if_refused():
+                self._use_optimizer(optimizer)
+                if self._last_update is None or self._last_update.key != Update.key_for(*settings):
+                    self._last_update = Update(*settings)
+                self._last_update.run()
 
     def __repr__(self) -> str:
         return "Sequential([\n" + "".join(f"    {layer!r},\n" for layer in self.layers) + "])"
 
     def _plan(self, shape: Shape, explicit: bool = False) -> Shape:
         """The output's shape. `build` can insist on images that are only 1 or 3 pixels high."""
-        if (
-            self.input_shape is None
-            and len(shape) == 3
-            and shape[0] in (1, 3)
-            and min(shape[1:]) > 4
-        ):
+        if self.input_shape is None and looks_channels_first(shape, explicit):
             slides = any(isinstance(layer, Conv2D | Pooling) for layer in self._network.all_layers)
-            if slides and (shape[1] == shape[2] or not explicit):
+            if slides:
                 raise ValueError(f"the images have shape {shape}{CHANNELS_LAST}")
         return self._network.plan(shape)
 
@@ -304,28 +305,26 @@ class Sequential(Shortcuts):
         check_metrics(metrics, data.targets, outputs)
         return data
 
-    def _validation(
-        self, data: Dataset, given: tuple | None, split: float | None, loss: AnyLoss
-    ) -> tuple[Dataset, Dataset | None]:
-        if split and given is not None:
-            raise ValueError("give validation_data or validation_split, not both")
-        if split:
-            return split_validation(
-                data, split, loss, steps.stream_seed(self.seed, steps.VALIDATION)
-            )
-        if given is None:
-            return data, None
-        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
-        X, y, weights = (*given, None)[:3]
-        inputs, outputs = as_inputs("X_val", X, data.inputs.shape), self._network.output_shape
-        return data, as_dataset(inputs, y, weights, loss, outputs, self.dtype, "_val")
+    @contextmanager
+    def _undone_if_refused(self) -> Iterator[None]:
+        """A call that fails before its first step leaves the previous settings and moments."""
+        store = self._network.store
+        settings = self._loss, self._optimizer, self._regularizer, self._metrics, self._history
+        state = store.moments, copy(store.progress)
+        try:
+            yield
+        except BaseException:
+            self._loss, self._optimizer, self._regularizer, self._metrics, self._history = settings
+            store.moments, store.progress = state
+            self._last_trainer = self._last_update = None
+            raise
 
     def _use_optimizer(self, optimizer: Optimizer) -> None:
         store, previous = self._network.store, self._optimizer
         if type(optimizer) is not type(previous) or optimizer.moments != len(store.moments):
+            self._last_trainer = self._last_update = None  # they point at the old moments
             store.start_moments(optimizer.moments)
-        if type(optimizer) is not type(previous) or vars(optimizer) != vars(previous):
+        if optimizer is not previous and optimizer != previous:
             store.progress.rate_scale = 1.0
         self._optimizer = optimizer
 
@@ -343,9 +342,9 @@ class Sequential(Shortcuts):
         return last
 
     def _logits(self, X: Any) -> np.ndarray:
-        loss = self._loss
-        if isinstance(loss, BuiltInLoss) and not isinstance(
-            loss, CrossEntropy | BinaryCrossEntropy
-        ):
-            raise ValueError(f"a model trained with {loss.name} has no classes; use predict")
-        return self.predict(X)
+        if is_regression(self._loss):
+            raise ValueError(f"a model trained with {self._loss!r} has no classes; use predict")
+        out = self.predict(X)
+        if out.ndim != 2:
+            raise ValueError(f"classes need flat outputs, not {out.shape[1:]}; use predict")
+        return out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -47,7 +48,10 @@ class Layer:
         """Called with the shape of one input row before first use. Declare parameters here."""
 
     def forward(self, x: np.ndarray, training: bool) -> np.ndarray:
-        """Returns the output for a batch. Keep on `self` whatever `backward` needs."""
+        """Returns the output for a batch. Keep on `self` whatever `backward` needs.
+
+        `predict` and `evaluate` call this on a shallow copy, so what they keep is thrown away.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x, training)")
 
     def backward(self, dy: np.ndarray) -> np.ndarray:
@@ -85,6 +89,8 @@ class Layer:
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if self._built and name in ("input_shape", "output_shape"):
+            raise AttributeError(f"{name} is fixed once the model is built; make a new model")
         parameter, is_gradient = self._find(name)
         if parameter is None and name not in self._checks:
             return super().__setattr__(name, value)
@@ -141,7 +147,9 @@ class Layer:
 
         def run(memory: Memory) -> None:
             batch = memory.read(x)
-            out = self.forward(batch, program.training)
+            # Predictions may overlap each other, or fall between a forward and a backward pass.
+            layer = self if program.training or program.keep_all else copy.copy(self)
+            out = layer.forward(batch, program.training)
             memory.write(y, self._checked_result("forward", out, (len(batch), *y.shape)))
 
         program.python(run, x, y)

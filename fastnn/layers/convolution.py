@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._checks import pair, whole_number
 from .._engine.program import Buffer, Program, Shape
 from ..initializers import Initializer
-from ..reference.window import Padding, Size, Window, check_padding
+from ..reference.window import MOST_PIXELS, Padding, Size, Window, check_padding
 from ..regularizers import Regularizer
 from .dense import Weighted
 
@@ -17,9 +17,22 @@ def require_image(shape: Shape) -> None:
         )
 
 
+def require_fit(window: Window, padding: Padding) -> Window:
+    """Padding "same" makes any window fit. Only 3×3 is let through: deep networks end up small."""
+    if padding == "same" and (
+        window.size_y > max(3, window.height) or window.size_x > max(3, window.width)
+    ):
+        raise ValueError(
+            f"a {window.size_y}×{window.size_x} kernel is larger than the {window.height}×"
+            f"{window.width} image; images are channels last: (height, width, channels). If that "
+            "is meant, give the padding as a number"
+        )
+    return window
+
+
 def check_size(name: str, size: Size) -> Size:
     """One number where height and width agree."""
-    height, width = pair(name, size)
+    height, width = pair(name, size, most=MOST_PIXELS)
     return height if height == width else (height, width)
 
 
@@ -60,7 +73,7 @@ class Conv2D(Weighted):
 
     def _plan_shapes(self, shape: Shape) -> Shape:
         require_image(shape)
-        window = self._window(shape)
+        window = require_fit(self._window(shape), self.padding)
         self._declare_weights((self.filters, window.size_y, window.size_x, shape[2]))
         return (window.out_height, window.out_width, self.filters)
 

@@ -7,7 +7,7 @@ import math
 from .._engine.program import Buffer, Program, Shape
 from ..reference.window import Padding, Size, Window, check_padding, pooling_window
 from .base import BuiltIn
-from .convolution import check_size, require_image
+from .convolution import check_size, require_fit, require_image
 
 
 def _check_stride(name: str, stride: Size | None) -> Size | None:
@@ -33,7 +33,7 @@ class Pooling(BuiltIn):
 
     def _plan_shapes(self, shape: Shape) -> Shape:
         require_image(shape)
-        window = self._window(shape)
+        window = require_fit(self._window(shape), self.padding)
         return (window.out_height, window.out_width, shape[2])
 
     def _pool(self, kernel: str, program: Program, A: Buffer) -> Buffer:

@@ -11,11 +11,12 @@ from .._checks import pair
 
 Padding = str | int | tuple[int, int]
 Size = int | tuple[int, int]
+MOST_PIXELS = 4096  # for a layer's window, stride or padding, along one axis
 
 
 def check_padding(name: str, padding: Any) -> str | tuple[int, int]:
     if not isinstance(padding, str):
-        return pair(name, padding, least=0)
+        return pair(name, padding, least=0, most=MOST_PIXELS)
     if padding not in ("same", "valid"):
         raise ValueError(f'{name} must be "same", "valid" or a number of pixels, not {padding!r}')
     return padding
