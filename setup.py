@@ -1,6 +1,6 @@
 """Compiles the kernels once for each instruction set and precision.
 
-FASTNN_BUILDS     the builds to make, such as "baseline,portable512" (default: all for this CPU type)
+FASTNN_BUILDS     the builds to make, such as "baseline,avx2"; "default" is all for this CPU type
 FASTNN_OPENMP=0   build without OpenMP, as happens by itself when the compiler has none
 """
 
@@ -8,6 +8,7 @@ import os
 import platform
 import sys
 import tempfile
+from glob import glob
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -49,24 +50,32 @@ DIRECTIVES = {
 }
 
 
-def extension(build: str, dtype: str) -> Extension:
+def translate() -> Path:
+    """Cython runs once: the builds differ only in the macros and flags that the C compiler gets."""
+    native = Extension("fastnn.kernels._native", ["fastnn/kernels/_native.pyx"])
+    (native,) = cythonize([native], build_dir="build/c", compiler_directives=DIRECTIVES)
+    return Path(native.sources[0])
+
+
+def extension(translated: Path, build: str, dtype: str) -> Extension:
     vector_bytes, registers, flags = BUILDS[build]
-    # Cython names a module after its file, so each build gets a one-line file of its own.
-    source = Path("build", "variants", f"_{build}_{dtype}.pyx")
+    name = f"_{build}_{dtype}"
+    # An object file is named after its source, so each build gets a one-line source of its own.
+    source = translated.with_name(f"{name}.c")
     if not source.exists():
-        source.parent.mkdir(parents=True, exist_ok=True)
-        source.write_text('include "_native.pyx"\n')
-    sizes = {
+        source.write_text(f'#include "{translated.name}"\n')
+    macros = {
+        "PyInit__native": f"PyInit_{name}",
         "VECTOR_BYTES": vector_bytes,
         "REGISTERS": registers,
         "REAL_BYTES": 4 if dtype == "float32" else 8,
     }
     return Extension(
-        f"fastnn.kernels.{source.stem}",
-        [str(source)],
+        f"fastnn.kernels.{name}",
+        [source.as_posix()],
         include_dirs=["src_c"],
-        depends=sorted(map(str, Path("src_c").glob("*.h"))),
-        define_macros=[(name, str(size)) for name, size in sizes.items()],
+        depends=["setup.py", translated.as_posix(), *sorted(glob("src_c/*.h"))],
+        define_macros=[(macro, str(value)) for macro, value in macros.items()],
         extra_compile_args=FLAGS + flags + os.environ.get("CFLAGS", "").split(),
     )
 
@@ -109,12 +118,13 @@ class BuildKernels(build_ext):
 
 
 default_builds = BUILDS_BY_MACHINE.get(platform.machine().lower(), "baseline")
-builds = (os.environ.get("FASTNN_BUILDS") or default_builds).split(",")
+builds = (os.environ.get("FASTNN_BUILDS") or "default").replace("default", default_builds).split(",")
+if unknown := set(builds) - set(BUILDS):
+    sys.exit(f"FASTNN_BUILDS names {sorted(unknown)}, but the builds are {list(BUILDS)}")
+translated = translate()
 setup(
-    ext_modules=cythonize(
-        [extension(build, dtype) for build in builds for dtype in ("float32", "float64")],
-        include_path=["fastnn/kernels"],
-        compiler_directives=DIRECTIVES,
-    ),
+    ext_modules=[
+        extension(translated, build, dtype) for build in builds for dtype in ("float32", "float64")
+    ],
     cmdclass={"build_ext": BuildKernels},
 )

@@ -44,12 +44,16 @@ def run_kernel(
     samples: int,
     threads: int,
     arrays: tuple[np.ndarray | None, ...],
-    numbers: tuple[float, ...] = (),
-    step_values: tuple[float, ...] = (),
+    numbers: tuple[float, ...],
+    step_values: tuple[float, ...],
+    tasks: int,
 ) -> None:
-    """Runs one kernel on vectors and matrices whose rows are contiguous and padded.
+    """Runs one kernel on vectors and matrices of this precision, or contiguous masks of bytes.
 
+    An array whose rows are not contiguous whole vectors goes through a padded copy.
     `splits` has a letter for each array: r (threads share its rows), c (its columns) or -.
+    R and C are written, U is r updated in place, and P has a block of rows for each of `tasks`
+    fixed shares of the batch to sum into; without a P, `tasks` is 0.
     `samples` is the length of the batch that r divides; it is 0 when r goes together with c.
     `step_values` are the first fields of the step, in the order of `Step` in matrix.pxi.
     """

@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from libc.string cimport memcpy
 
 cdef extern from "cpu.h":
     bint cpu_has_avx2()
@@ -115,52 +116,112 @@ cdef class Plan:
         return step.loss == 0
 
 
-cdef int describe(array, char split, Py_ssize_t samples, Operand* operand) except -1:
-    cdef Py_buffer view
-    memset(operand, 0, sizeof(Operand))
-    if array is None:
+cdef Py_ssize_t describe(const Py_buffer* view, Operand* operand) noexcept:
+    """Returns the bytes that a padded copy needs, or 0 if the kernels can use the array itself."""
+    cdef Py_ssize_t size = view.itemsize, last = view.ndim - 1
+    cdef Py_ssize_t rows = view.shape[0] if last else 1, columns = view.shape[last]
+    cdef Py_ssize_t row_bytes = view.strides[0] if rows > 1 else columns * size
+    operand.address, operand.item_bytes = <size_t>view.buf, size
+    operand.rows, operand.columns = rows, columns
+    if size == 1:  # a mask, which is contiguous and needs no padding
+        operand.stride = columns
         return 0
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    operand.address, operand.item_bytes = <size_t>view.buf, view.itemsize
-    operand.rows = view.shape[0] if view.ndim == 2 else 1
-    operand.columns = view.shape[view.ndim - 1]
-    operand.stride = view.strides[0] // view.itemsize if view.ndim == 2 else 0
-    operand.split = ROWS if split in b"rR" else COLUMNS if split in b"cC" else WHOLE
-    if operand.split == ROWS and samples:
-        operand.rows_per_sample = operand.rows // samples
-    PyBuffer_Release(&view)
-    return 0
+    if (columns % LANES == 0 and view.strides[last] == size and row_bytes >= columns * size
+            and (operand.address | row_bytes) % sizeof(real) == 0):
+        operand.stride = row_bytes // sizeof(real)
+        return 0
+    operand.stride = pieces_of(columns, LANES) * LANES
+    return pieces_of(rows * operand.stride * size, CACHE_LINE) * CACHE_LINE
+
+
+cdef void move_copy(const Py_buffer* view, real* copy, Py_ssize_t stride, bint back) noexcept nogil:
+    """Fills the padded copy from an array of any layout, or writes it back."""
+    cdef Py_ssize_t i, j, last = view.ndim - 1, columns = view.shape[last]
+    cdef Py_ssize_t step = view.strides[last]
+    cdef char* line
+    for i in range(view.shape[0] if last else 1):
+        line = <char*>view.buf + i * view.strides[0]
+        if not back:
+            (<vec*>(copy + stride - LANES))[0] = splat(0)
+        if step != sizeof(real):
+            for j in range(columns):
+                move_bytes(line + j * step, copy + j, sizeof(real), back)
+        else:
+            move_bytes(line, copy, columns * sizeof(real), back)
+        copy += stride
+
+
+cdef inline void move_bytes(void* array, void* copy, size_t count, bint back) noexcept nogil:
+    memcpy(array if back else copy, copy if back else array, count)
 
 
 def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple arrays,
-               tuple numbers=(), tuple step_values=()):
+               tuple numbers, tuple step_values, Py_ssize_t tasks):
     cdef Call call
-    cdef Stage stage = Stage(0, 1, 0, 1, 1 << 40, 0, 0)
+    cdef Stage stage
     cdef Step step
     cdef Job job
-    cdef Py_ssize_t i, widest = 0
-    cdef char* workspace
+    cdef Py_buffer views[MOST_OPERANDS]
+    cdef Py_ssize_t copy_bytes[MOST_OPERANDS]
+    cdef Py_ssize_t i, count = len(arrays), widest = 0, needed = CACHE_LINE
+    cdef const char* letters = splits
+    cdef Operand* operand
+    cdef char* memory = NULL
+    cdef char* spare
+    memset(&call, 0, sizeof(Call))
+    memset(&stage, 0, sizeof(Stage))
     memset(&step, 0, sizeof(Step))
-    call.kernel, call.operand_count, call.sums = kernel, len(arrays), False
-    for i in range(len(arrays)):
-        describe(arrays[i], splits[i], samples, &call.operands[i])
-        widest = max(widest, call.operands[i].columns)
-        if call.operands[i].split == COLUMNS:
-            stage.extent, stage.unit = call.operands[i].columns, CACHE_LINE // sizeof(real)
+    memset(&job, 0, sizeof(Job))
+    memset(views, 0, sizeof(views))
+    memset(copy_bytes, 0, sizeof(copy_bytes))
+    call.kernel, call.operand_count = kernel, count
+    stage.end_call, stage.unit, stage.block, stage.tasks = 1, 1, 1 << 40, tasks
     for i in range(len(numbers)):
         call.numbers[i] = numbers[i]
     for i in range(len(step_values)):
         (<double*>&step)[i] = step_values[i]
-    if samples:
-        step.rows = samples
-
-    job.stages, job.calls, job.steps, job.sources = &stage, &call, &step, NULL
+    step.rows = samples
+    job.stages, job.calls, job.steps = &stage, &call, &step
     job.stage_count = job.step_count = 1
-    job.workspace_bytes = scratch_bytes(widest, widest if kernel == K_LOSS else 0)
-    workspace = <char*>PyMem_RawMalloc(threads * job.workspace_bytes + CACHE_LINE)
-    if not workspace:
-        raise MemoryError(f"a kernel needs {threads * job.workspace_bytes} bytes of scratch memory")
-    job.workspace = workspace + CACHE_LINE - <size_t>workspace % CACHE_LINE
-    with nogil:
-        replay(&job, threads)
-    PyMem_RawFree(workspace)
+
+    try:
+        for i in range(count):
+            if arrays[i] is None:
+                continue
+            operand = &call.operands[i]
+            PyObject_GetBuffer(arrays[i], &views[i], PyBUF_STRIDES)
+            copy_bytes[i] = describe(&views[i], operand)
+            needed += copy_bytes[i]
+            widest = max(widest, operand.columns)
+            if letters[i] in b"rRU":
+                operand.split = ROWS
+                operand.rows_per_sample = operand.rows // samples if samples else 0
+            elif letters[i] in b"cC":
+                operand.split = COLUMNS
+                stage.extent, stage.unit = operand.columns, CACHE_LINE // sizeof(real)
+            elif letters[i] == b"P":
+                operand.split, operand.rows = PARTIAL, operand.rows // tasks
+
+        job.workspace_bytes = scratch_bytes(widest, widest if kernel == K_LOSS else 0)
+        needed += threads * job.workspace_bytes
+        memory = <char*>PyMem_RawMalloc(needed)
+        if not memory:
+            raise MemoryError(f"a kernel needs {needed} bytes of scratch memory")
+        job.workspace = memory + CACHE_LINE - <size_t>memory % CACHE_LINE
+        spare = job.workspace + threads * job.workspace_bytes
+        with nogil:
+            for i in range(count):
+                if copy_bytes[i]:
+                    call.operands[i].address = <size_t>spare
+                    if letters[i] not in b"RCP":
+                        move_copy(&views[i], <real*>spare, call.operands[i].stride, False)
+                    spare += copy_bytes[i]
+            replay(&job, threads)
+            for i in range(count):
+                if copy_bytes[i] and letters[i] in b"RCPU":
+                    operand = &call.operands[i]
+                    move_copy(&views[i], <real*><size_t>operand.address, operand.stride, True)
+    finally:
+        PyMem_RawFree(memory)
+        for i in range(count):
+            PyBuffer_Release(&views[i])

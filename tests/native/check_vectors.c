@@ -1,0 +1,112 @@
+/* Checks src_c against plain loops and libm. It needs no Python, so an emulator can run it. */
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "hash.h"
+#include "product.h"
+#include "team.h"
+#include "vector_math.h"
+
+#define EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
+#define AT(M, i, j) (M).data[(i) * (M).stride + (j)]
+#define CHECK(holds, ...) \
+    if (!(holds) && failures++ < 20) printf(__VA_ARGS__)
+
+static int failures;
+
+/* Small whole numbers, so that sums are exact. NaN follows each row's padding. */
+static Matrix random_matrix(int rows, int columns) {
+    const int padded = (columns + LANES - 1) / LANES * LANES;
+    Matrix M = {malloc(rows * (padded + LANES) * sizeof(real)), rows, columns, padded + LANES};
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < M.stride; j++)
+            AT(M, i, j) = j < columns ? rand() % 19 - 9 : j < padded ? 0 : NAN;
+    return M;
+}
+
+static void check_product(int rows, int depth, int columns, int flags) {
+    static real scratch[PRODUCT_SCRATCH] __attribute__((aligned(CACHE_LINE)));
+    Matrix A = flags & TRANSPOSE_A ? random_matrix(depth, rows) : random_matrix(rows, depth);
+    Matrix B = flags & TRANSPOSE_B ? random_matrix(columns, depth) : random_matrix(depth, columns);
+    Matrix bias = random_matrix(1, columns), C = random_matrix(rows, columns);
+    Matrix expected = random_matrix(rows, columns);
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) {
+            real sum = flags & ADD_TO_C ? AT(C, i, j) : bias.data[j];
+            for (int k = 0; k < depth; k++)
+                sum += (flags & TRANSPOSE_A ? AT(A, k, i) : AT(A, i, k)) *
+                       (flags & TRANSPOSE_B ? AT(B, j, k) : AT(B, k, j));
+            AT(expected, i, j) = sum;
+        }
+    product(A, B, flags & ADD_TO_C ? NULL : bias.data, C, flags, scratch);
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < C.stride; j++)
+            CHECK(isnan(AT(expected, i, j)) ? isnan(AT(C, i, j)) : AT(C, i, j) == AT(expected, i, j),
+                  "product %d x %d x %d, flags %d, at (%d, %d)\n", rows, depth, columns, flags, i, j);
+    free(A.data), free(B.data), free(bias.data), free(C.data), free(expected.data);
+}
+
+static void check_transpose(int rows, int columns) {
+    Matrix from = random_matrix(rows, columns), to = random_matrix(columns, rows);
+    transpose(from.data, from.stride, rows, columns, to.data, to.stride);
+    for (int j = 0; j < columns; j++)
+        for (int i = 0; i < to.stride - LANES; i++)
+            CHECK(AT(to, j, i) == (i < rows ? AT(from, i, j) : 0), "transpose %d x %d\n", rows, columns);
+    free(from.data), free(to.data);
+}
+
+static int is_close(double found, double exact) {
+    return fabs(found - exact) <= 3 * EPSILON * fabs(exact);
+}
+
+static void check_maths(real size) {
+    vec x, positive;
+    for (int lane = 0; lane < LANES; lane++) {
+        positive[lane] = size / (1 + lane);
+        x[lane] = lane % 2 ? -positive[lane] : positive[lane];
+    }
+    const vec e = vexp(x), t = vtanh(x), l = vlog(positive), r = vsqrt(positive), n = normal_cdf(x);
+    for (int lane = 0; lane < LANES; lane++) {
+        CHECK(is_close(e[lane], exp(x[lane])), "exp(%g)\n", x[lane]);
+        CHECK(is_close(t[lane], tanh(x[lane])), "tanh(%g)\n", x[lane]);
+        CHECK(is_close(l[lane], log(positive[lane])), "log(%g)\n", positive[lane]);
+        CHECK(is_close(r[lane], sqrt(positive[lane])), "sqrt(%g)\n", positive[lane]);
+        CHECK(fabs(n[lane] - erfc(-x[lane] / sqrt(2)) / 2) <= 4 * EPSILON, "Phi(%g)\n", x[lane]);
+    }
+}
+
+static void check_mask(uint32_t key) {
+    const vec kept = where_kept(key, 5, 1 << 23, splat(1));
+    for (uint32_t lane = 0; lane < LANES; lane++)
+        CHECK(kept[lane] == hash32(key + (5 + lane) * GOLDEN) >> 31, "mask of key %u\n", key);
+}
+
+static void check_float_mode(void) {
+    volatile float smallest = FLT_MIN, flushed, kept;
+    const uint64_t mode = get_float_mode();
+    set_float_mode(mode | FLUSH_SUBNORMALS);
+    flushed = smallest / 2;
+    set_float_mode(mode);
+    kept = smallest / 2;
+    CHECK(flushed == 0 && kept > 0, "flushing subnormal numbers\n");
+}
+
+int main(void) {
+    const int flags[] = {0, TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, TRANSPOSE_A | ADD_TO_C};
+    for (int f = 0; f < 5; f++) {
+        for (int rows = 1; rows <= 18; rows++)
+            for (int columns = 1; columns <= 6 * LANES; columns += LANES - 1)
+                check_product(rows, 1 + rand() % 9, columns, flags[f]);
+        check_product(50, 261, 133, flags[f]);
+    }
+    for (int rows = 1; rows <= 2 * LANES + 1; rows++)
+        for (int columns = 1; columns <= 2 * LANES + 1; columns++) check_transpose(rows, columns);
+    for (real size = 1e-12; size < 80; size *= 1.01) check_maths(size);
+    CHECK(isnan(vexp(splat(NAN))[0]) && isnan(vtanh(splat(NAN))[0]) && isnan(vlog(splat(NAN))[0]),
+          "NaN was lost\n");
+    for (uint32_t key = 0; key < 100; key++) check_mask(key);
+    check_float_mode();
+    printf("%d failures\n", failures);
+    return failures != 0;
+}

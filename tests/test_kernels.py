@@ -1,0 +1,152 @@
+"""The compiled kernels against the reference; test_kernels_builds.py runs this on each build."""
+
+import inspect
+import math
+
+import numpy as np
+import pytest
+from kernel_cases import DTYPES, NAMES, assert_same_bits, case, change_floats, results
+
+from fastnn import kernels, reference
+from fastnn.kernels import _threads
+
+# Either side of a vector, a tile, a strip, a task and a block of the product, for every build.
+ROWS = [1, 2, 3, 5, 6, 7, 8, 9, 13, 23, 25, 49, 65, 257, 515]
+COLUMNS = [1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 31, 33, 48, 63, 64, 65, 80, 127, 129]
+SIZES = [(ROWS[i * 7 % len(ROWS)], columns) for i, columns in enumerate(COLUMNS)]
+SIZES += [(rows, COLUMNS[-1 - i]) for i, rows in enumerate(ROWS)] + [(2100, 5)]
+
+
+def assert_agrees(name, arguments, options, dtype):
+    """Within 40 roundings of the largest value, of the reference computed in float64."""
+    exact = results(reference, name, change_floats(np.float64, arguments), options)
+    for found, expected in zip(results(kernels, name, arguments, options), exact, strict=True):
+        assert np.shape(found) == np.shape(expected)
+        if isinstance(found, np.ndarray):
+            assert found.dtype == (bool if expected.dtype == bool else dtype)
+        # A loss's gradient is small because it is divided by the number of rows.
+        scale = max(np.abs(expected).max(), 1 / np.size(expected) if "loss" in name else 1)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=40 * np.finfo(dtype).eps * scale)
+
+
+def test_the_functions_are_those_of_the_reference():
+    assert kernels.__all__ == NAMES
+    for name in NAMES:
+        ours, theirs = getattr(kernels, name), getattr(reference, name)
+        assert inspect.signature(ours).parameters == inspect.signature(theirs).parameters
+        assert ours.__doc__
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", NAMES)
+def test_agrees_with_the_reference(name, dtype):
+    for size in SIZES[:: 3 if "2d" in name else 1]:
+        assert_agrees(name, *case(name, *size, dtype), dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_product_at_every_shape_of_tile(dtype):
+    rng = np.random.default_rng(0)
+    for rows in range(1, 19):
+        for columns in (1, 3, 5, 9, 13, 17, 25, 33, 49, 65, 81):
+            # Small whole numbers, so that every sum is exact.
+            shapes = [(rows, columns), (rows, 19), (columns, 19), columns]
+            dZ, A, W, b = (rng.integers(-9, 10, shape).astype(dtype) for shape in shapes)
+            assert_same_bits([kernels.dense_forward(A, W, b)], [A @ W.T + b])
+            assert_same_bits(kernels.dense_backward(dZ, A, W), [dZ @ W, dZ.T @ A, dZ.sum(axis=0)])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", NAMES)
+def test_the_same_bits_on_any_number_of_threads(name, dtype, monkeypatch):
+    for size in [(2, 3), (49, 129), (1103, 24)]:
+        call = case(name, *size, dtype)
+        monkeypatch.setattr(_threads, "forced", 1)
+        expected = results(kernels, name, *call)
+        for threads in (2, 5):
+            monkeypatch.setattr(_threads, "forced", threads)
+            assert_same_bits(results(kernels, name, *call), expected)
+
+
+@pytest.mark.parametrize("seed", [0, 2**32 + 1, 2**53, 2**53 + 1, 2**64 - 1])
+def test_dropout_draws_the_masks_of_the_reference(seed):
+    A = np.ones((3, 5, 37))
+    found, expected = (module.dropout_forward(A, 0.25, seed) for module in (kernels, reference))
+    assert_same_bits(found, expected)
+    assert set(found[0].flat) == {0, 4 / 3}
+    assert_same_bits(kernels.dropout_forward(A, 0.25, mask=found[1].tolist()), expected)
+
+
+def test_batch_norm_does_not_cancel_far_from_zero():
+    Z = np.float32([[10000, 0.1], [10001, 0.1], [10002, 0.1], [10003, 0.1]])
+    out, _, var = kernels.batchnorm_forward(Z, np.float32([1, 1]), np.float32([0, 7]))
+    assert var.tolist() == [1.25, 0]
+    np.testing.assert_allclose(out[:, 0], [-1.341635, -0.447212, 0.447212, 1.341635], atol=1e-6)
+    assert (out[:, 1] == 7).all()
+
+
+def test_long_sums_keep_their_accuracy():
+    A = np.full((300_000, 2), 0.1, np.float32)
+    _, dW, db = kernels.dense_backward(A, A, A[:2])
+    np.testing.assert_allclose(dW, 3000, rtol=3e-5)
+    np.testing.assert_allclose(db, 30000, rtol=3e-5)
+
+
+def test_leading_axes_count_as_rows():
+    rng = np.random.default_rng(0)
+    A, W, b = rng.normal(size=(2, 3, 4, 5)), rng.normal(size=(5, 5)), rng.normal(size=5)
+    for X in (A, A[0, 0, 0]):
+        assert_agrees("dense_forward", [X, W, b], {}, "float64")
+        for kind in ("batchnorm", "layernorm"):
+            assert_agrees(f"{kind}_forward", [X, b, b], {}, "float64")
+            statistics = getattr(kernels, f"{kind}_forward")(X, b, b)[1:]
+            assert_agrees(f"{kind}_backward", [X**2, X, b, *statistics], {}, "float64")
+        assert_agrees("mse_loss", [X, X**2], {}, "float64")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_huge_logits(dtype):
+    value, dZ = kernels.cross_entropy_loss(np.array([[1000, 0]], dtype), [1])
+    assert (value, dZ.tolist()) == (1000, [[1, -1]])
+    value, dZ = kernels.binary_cross_entropy_loss(*np.array([[[1000, -1000]], [[0, 0]]], dtype))
+    assert (value, dZ.tolist()) == (500, [[0.5, 0]])
+
+
+def exponential(x):
+    """The kernels' own exp: the Poisson gradient for y = 0, over a power of two of outputs."""
+    return kernels.poisson_loss(x[:, None], np.zeros_like(x)[:, None])[1][:, 0] * len(x)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("ours", "exact"),
+    [
+        (exponential, np.exp),
+        (kernels.tanh_forward, np.tanh),
+        (kernels.sigmoid_forward, lambda x: 1 / (1 + np.exp(-x))),
+        (kernels.silu_forward, lambda x: x / (1 + np.exp(-x))),
+    ],
+    ids=["exp", "tanh", "sigmoid", "silu"],
+)
+def test_relative_error_is_a_few_roundings(ours, exact, dtype):
+    sizes = np.concatenate([np.geomspace(1e-20, 1, 4096), np.linspace(1, 70, 4096)])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)
+    error = np.abs(ours(x) / exact(x.astype(np.longdouble)) - 1)
+    assert error.max() <= 3 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_normal_distribution_in_gelu(dtype):
+    x = np.linspace(-12, 12, 10_000, dtype=dtype)
+    exact = [math.erfc(-z / math.sqrt(2)) / 2 for z in x.tolist()]
+    assert np.abs(kernels.gelu_forward(x) / x - exact).max() <= 4 * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_extreme_values_saturate_and_nan_stays_visible(dtype):
+    x = np.array([-np.inf, -1e30, -800, 800, 1e30, np.inf], dtype)
+    assert kernels.sigmoid_forward(x).tolist() == [0, 0, 0, 1, 1, 1]
+    assert kernels.tanh_forward(x).tolist() == [-1, -1, -1, 1, 1, 1]
+    for name in ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu"):
+        A = getattr(kernels, f"{name}_forward")(np.array([1, np.nan, -1], dtype))
+        assert np.isnan(A).tolist() == [False, True, False]
