@@ -1,7 +1,9 @@
 """Small runs, where fixed costs are all there is."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import timeit
 from collections.abc import Callable
 from statistics import median
@@ -33,7 +35,12 @@ def _median_seconds(call: Callable[[], object], *, calls: int, rounds: int) -> f
 
 
 def _import_seconds() -> float:
-    return float(subprocess.check_output([sys.executable, "-c", TIME_IMPORT], cwd=ROOT))
+    """With bytecode cached, as it is for an installed package. The first run fills the cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", TIME_IMPORT]
+        runs = [subprocess.check_output(command, cwd=ROOT, env=environment) for _ in range(8)]
+    return median(map(float, runs[1:]))
 
 
 def measure() -> dict[str, float]:
@@ -55,7 +62,7 @@ def measure() -> dict[str, float]:
         "epochs": _median_seconds(lambda: build_and_fit(30_000), calls=1, rounds=3),
         "first_step": _median_seconds(lambda: build_and_fit(1), calls=10, rounds=15),
         "predict": _median_seconds(lambda: tiny.predict(row), calls=1000, rounds=15),
-        "import": median(_import_seconds() for _ in range(7)),
+        "import": _import_seconds(),
     }
 
 
