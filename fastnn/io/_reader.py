@@ -25,6 +25,7 @@ from ..losses import as_loss
 from ..model import Sequential
 from ..optimizers import as_optimizer
 from ..regularizers import check_regularizer
+from ..schedules import Schedule
 from ._format import BUILT_IN, LAYER_FIELDS, checksum, placed, require_sound
 from ._values import ValueReader, require_keys, set_state
 
@@ -74,6 +75,8 @@ class ModelReader(ValueReader):
             store = model._network.store
             store.start_moments(len(moments))
             store.progress = _progress(description["progress"])
+            if model.optimizer is not None and isinstance(model.optimizer.lr, Schedule):
+                not_negative("the schedule's rate", model.learning_rate)
             for flat, parameters in zip(store.moments, moments, strict=True):
                 for name, parameter in parameters.items():
                     parameter.within(flat).array[...] = self.arrays[name]  # type: ignore[index]

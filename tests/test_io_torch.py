@@ -1,0 +1,152 @@
+"""Conversion to and from PyTorch, compared in float64."""
+
+import numpy as np
+import pytest
+from io_networks import NETWORKS, Noisy, data_for, trained
+
+import fastnn as nn
+
+torch = pytest.importorskip("torch")
+tn = torch.nn
+
+
+def as_tensor(X):
+    return torch.from_numpy(np.ascontiguousarray(X.transpose(0, 3, 1, 2) if X.ndim == 4 else X))
+
+
+def assert_same_output(model, module, X, atol=1e-12):
+    theirs = module(as_tensor(X)).detach().numpy()
+    theirs = theirs.transpose(0, 2, 3, 1) if theirs.ndim == 4 else theirs
+    np.testing.assert_allclose(model.predict(X), theirs, rtol=0, atol=atol, strict=True)
+
+
+@pytest.mark.parametrize(("dtype", "atol"), [("float32", 1e-5), ("float64", 1e-12)])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_there_and_back(name, dtype, atol):
+    model, X, _ = trained(name, dtype=dtype)
+    module = model.to_torch()
+    assert_same_output(model, module, X, atol)
+    back = nn.from_torch(module, model.input_shape)
+    np.testing.assert_array_equal(back.predict(X), model.predict(X))
+    assert [layer.trainable for layer in back.layers] == [x.trainable for x in model.layers]
+
+
+def test_plain_networks_become_pytorchs_own_modules_with_their_own_memory():
+    model, X, _ = trained("conv")
+    before, stream = model.predict(X), torch.get_rng_state()
+    module = model.to_torch()
+    assert torch.equal(torch.get_rng_state(), stream)
+    assert all(type(part).__module__.startswith("torch.nn") for part in module)
+    for tensor in module.state_dict().values():
+        tensor.zero_()
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("last", [[], [nn.Flatten()]])
+def test_a_network_that_ends_in_images(last):
+    model = nn.Sequential([nn.Conv2D(3, 2), *last], dtype="float64").build((5, 4, 2))
+    assert_same_output(model, model.to_torch(), data_for((5, 4, 2))[0])
+
+
+# fmt: off
+MODULES = {
+    "dense": ((6,), lambda: [
+        tn.Linear(6, 5, bias=False), tn.BatchNorm1d(5, eps=0.1, momentum=0.3), tn.ReLU(True),
+        tn.Sequential(tn.Identity(), tn.LayerNorm(5), tn.LeakyReLU(0.3)), tn.Linear(5, 3),
+    ]),
+    "lenet": ((12, 10, 3), lambda: [
+        tn.Conv2d(3, 4, 3, padding="same"), tn.BatchNorm2d(4), tn.SiLU(), tn.MaxPool2d(2),
+        tn.Conv2d(4, 5, (3, 2), stride=(2, 1), padding=(1, 0)), tn.AvgPool2d(2, 1, 1), tn.Flatten(),
+        tn.BatchNorm1d(100), tn.GELU(), tn.Linear(100, 3),
+    ]),
+    "pixels": ((4, 5, 3), lambda: [tn.Flatten(), tn.Linear(60, 3)]),
+    "adaptive": ((6, 4, 2), lambda: [
+        tn.ZeroPad2d(1), tn.Conv2d(2, 4, 3), tn.AdaptiveAvgPool2d((2, None)), tn.Tanh(),
+        tn.AdaptiveAvgPool2d(1), tn.Flatten(), tn.Linear(4, 3),
+    ]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_converted_module_predicts_and_trains_alike(name):
+    shape, modules = MODULES[name]
+    torch.manual_seed(0)
+    module, (X, y) = tn.Sequential(*modules()).double(), data_for(shape)
+    module(as_tensor(X))  # moves the running statistics
+    model = nn.from_torch(module, shape if len(shape) > 1 else None)
+    assert_same_output(model, module.eval(), X)
+
+    model.fit(X, y, loss="cross_entropy", optimizer=nn.SGD(0.1), batch_size=None)
+    tn.functional.cross_entropy(module.train()(as_tensor(X)), torch.from_numpy(y)).backward()
+    for parameter in module.parameters():
+        parameter.data -= 0.1 * parameter.grad
+    assert_same_output(model, module.eval(), X)
+
+
+class Doubled(tn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def hooked():
+    module = tn.Linear(4, 4)
+    module.register_forward_hook(lambda module, x, out: -out)
+    return module
+
+
+def half_frozen():
+    module = tn.Linear(4, 4)
+    module.bias.requires_grad = False
+    return module
+
+
+IMAGE = (6, 6, 2)
+
+
+@pytest.mark.parametrize(
+    ("modules", "shape", "message"),
+    [
+        ([tn.Conv2d(2, 2, 3)], None, "give input_shape"),
+        ([tn.Conv2d(3, 2, 3)], (3, 8, 8), r"must be \(height, width, channels\)"),
+        ([tn.Conv2d(2, 2, 1)], (2, 8, 8), "for 2 columns or channels"),
+        ([tn.Conv2d(2, 2, 3)], (36,), "needs images"),
+        ([tn.Conv2d(2, 2, 3, groups=2)], IMAGE, "groups=2"),
+        ([tn.Conv2d(2, 2, 3, dilation=2)], IMAGE, "no dilation"),
+        ([tn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")], IMAGE, "no padding_mode"),
+        ([tn.MaxPool2d(4, ceil_mode=True)], IMAGE, "no ceil_mode"),
+        ([tn.AvgPool2d(3, 1, 1, count_include_pad=False)], IMAGE, "no count_include_pad"),
+        ([tn.ZeroPad2d(1), tn.MaxPool2d(2)], IMAGE, "cannot pad like"),
+        ([tn.ZeroPad2d((1, 0, 0, 0)), tn.Conv2d(2, 2, 3)], IMAGE, "neither even"),
+        ([tn.ZeroPad2d(1), tn.ReLU()], IMAGE, "only just before"),
+        ([tn.AdaptiveAvgPool2d(4)], IMAGE, "of one size"),
+        ([tn.LayerNorm(6)], IMAGE, "over a row"),
+        ([tn.Linear(6, 2)], IMAGE, "needs flat rows"),
+        ([tn.Flatten()], IMAGE, "no Linear follows"),
+        ([tn.Flatten(0)], IMAGE, "no start_dim"),
+        ([tn.Dropout2d()], IMAGE, "no layer like Dropout2d"),
+        ([tn.BatchNorm1d(4)], (4, 4), "only for flat rows"),
+        ([tn.BatchNorm1d(4, affine=False)], (4,), "no affine"),
+        ([tn.BatchNorm1d(4, momentum=None)], None, "no momentum"),
+        ([tn.LayerNorm(4, bias=False)], None, "its bias"),
+        ([tn.GELU("tanh")], (4,), "no approximate"),
+        ([tn.Linear(4, 4), tn.Softmax(1)], None, "leave out Softmax"),
+        ([tn.Linear(4, 4)] * 2, None, "used twice"),
+        ([Doubled(4, 4)], (4,), "no layer like Doubled"),
+        ([tn.TransformerEncoderLayer(4, 1, 4)], None, "no layer like Transformer"),
+        ([hooked()], None, "hook"),
+        ([half_frozen()], None, "only some"),
+    ],
+)
+def test_what_does_not_convert_is_refused(modules, shape, message):
+    with pytest.raises(ValueError, match=message):
+        nn.from_torch(tn.Sequential(*modules), shape)
+
+
+def test_other_refusals():
+    with pytest.raises(TypeError, match="not OrderedDict"):
+        nn.from_torch(tn.Linear(2, 2).state_dict())
+    with pytest.raises(ValueError, match="Noisy is written in NumPy"):
+        nn.Sequential([Noisy()]).build(3).to_torch()
+    with pytest.raises(ValueError, match=r"rows of shape \(4, 3\)"):
+        nn.Sequential([nn.BatchNorm()]).build((4, 3)).to_torch()
