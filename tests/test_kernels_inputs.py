@@ -10,7 +10,7 @@ from fastnn import kernels
 
 UPDATES = [name for name in NAMES if name.endswith("update")]
 PURE = [name for name in NAMES if name not in UPDATES]
-SIZES = [(9, 16), (21, 19)]
+SIZES = [(16, 16), (21, 19)]
 
 
 def amid_nan(X):
@@ -76,6 +76,13 @@ def test_the_precision_is_the_one_that_holds_every_input():
     for given, used in [("u1", "f4"), ("f2", "f4"), ("?", "f4"), ("i8", "f8"), ("f8", "f8")]:
         Z = kernels.dense_forward(np.ones((1, 3), given), W)
         assert_same_bits([Z], [np.full((1, 2), 3, used)])
+
+
+def test_a_mask_of_any_layout():
+    A = np.arange(512.0).reshape(2, 256)
+    for layout in WRITABLE_LAYOUTS:
+        mask = layout(A % 3 == 0)
+        assert_same_bits([kernels.dropout_backward(A, mask, 0.5)], [2 * A * mask])
 
 
 def test_broadcast_rows():

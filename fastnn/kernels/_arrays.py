@@ -11,6 +11,7 @@ from numpy import ndarray
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
 Shape = tuple[int, ...]
+Three = tuple[ndarray, ndarray, ndarray]
 
 
 def numbers(name: str, values: Any) -> ndarray:
@@ -103,10 +104,14 @@ def targets(out: Any, count: int) -> tuple[Any, ...]:
     return out
 
 
-def rooms(out: Any, shapes: tuple[Shape, ...], inputs: tuple[ndarray, ...]) -> tuple[ndarray, ...]:
-    """`room` for each of several results, in the precision of the inputs."""
+def rooms(out: Any, shapes: tuple[Shape, Shape, Shape], inputs: tuple[ndarray, ...]) -> Three:
+    """`room` for each of three results, in the precision of the inputs."""
     dtype = inputs[0].dtype
     if out is None:
-        return tuple([np.empty(shape, dtype) for shape in shapes])
-    pairs = zip(targets(out, len(shapes)), shapes, strict=True)
-    return tuple(room(target, shape, dtype, inputs) for target, shape in pairs)
+        return np.empty(shapes[0], dtype), np.empty(shapes[1], dtype), np.empty(shapes[2], dtype)
+    first, second, third = targets(out, 3)
+    return (
+        room(first, shapes[0], dtype, inputs),
+        room(second, shapes[1], dtype, inputs),
+        room(third, shapes[2], dtype, inputs),
+    )

@@ -11,15 +11,19 @@ from ._arrays import expect, expect_axes, floats, matrix, room, rooms
 from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
 
 
-def _multiply(A: np.ndarray, W: np.ndarray, b: np.ndarray | None, C: np.ndarray) -> None:
-    """C = A Wᵀ + b, reading W along whichever axis is contiguous."""
-    rows, units = len(A), len(W)
-    by_columns = units >= 64 and rows < 4 * units  # then a thread reads only its part of W
-    samples, work = 0 if by_columns else rows, rows * W.size
-    if W.strides[1] == W.itemsize:
-        run("matmul_by_transpose", b"-rcC" if by_columns else b"r--R", (A, W, b, C), samples, work)
+# Small products take a few microseconds, so these two functions call no check that would pass.
+
+
+def _multiply(A: np.ndarray, B: np.ndarray, b: np.ndarray | None, C: np.ndarray) -> None:
+    """C = A B + b, reading B along whichever axis is contiguous."""
+    rows, columns = C.shape
+    by_columns = columns >= 64 and rows < 4 * columns  # then a thread reads only its part of B
+    samples, work = 0 if by_columns else rows, columns * A.size
+    if B.strides[1] == B.itemsize:
+        run("matmul", b"-ccC" if by_columns else b"r--R", (A, B, b, C), samples, work)
     else:
-        run("matmul", b"-ccC" if by_columns else b"r--R", (A, W.T, b, C), samples, work)
+        splits = b"-rcC" if by_columns else b"r--R"
+        run("matmul_by_transpose", splits, (A, B.T, b, C), samples, work)
 
 
 def _refuse_shapes(A: np.ndarray, W: np.ndarray) -> None:
@@ -38,15 +42,16 @@ def dense_forward(
     shape = A.shape
     if W.ndim != 2 or not shape or shape[-1] != W.shape[1]:
         _refuse_shapes(A, W)
-    units = (len(W),)
-    if b is not None and b.shape != units:
-        expect("b", b, units, "a value for each row of W")
-    Z = room(out, shape[:-1] + units, A.dtype, (A, W, b))
-    if len(shape) == 2:
-        _multiply(A, W, b, Z)
-    else:
-        _multiply(matrix(A), W, b, matrix(Z))
-    return Z if out is None else deliver(Z, out)
+    units = len(W)
+    if b is not None and b.shape != (units,):
+        expect("b", b, (units,), "a value for each row of W")
+    if out is None and len(shape) == 2:
+        Z = np.empty((shape[0], units), A.dtype)
+        _multiply(A, W.T, b, Z)
+        return Z
+    Z = room(out, (*shape[:-1], units), A.dtype, (A, W, b))
+    _multiply(matrix(A), W.T, b, matrix(Z))
+    return deliver(Z, out)
 
 
 def dense_backward(
@@ -54,19 +59,22 @@ def dense_backward(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns dA = dZ W, dW = dZᵀ A and db = dZᵀ 1."""
     dZ, A, W = inputs = floats("dZ A W", dZ, A, W)
-    expect_axes("A", A, "samples", "in")
-    rows, features = A.shape
-    if W.ndim != 2 or W.shape[1] != features:
+    if A.ndim != 2 or W.ndim != 2:
+        expect_axes("A", A, "samples", "in")
         _refuse_shapes(A, W)
-    units, work = len(W), rows * W.size
-    expect("dZ", dZ, (rows, units), "that of the layer's output")
+    (rows, given), (units, features) = A.shape, W.shape
+    if given != features:
+        _refuse_shapes(A, W)
+    if dZ.shape != (rows, units):
+        expect("dZ", dZ, (rows, units), "that of the layer's output")
     dA, dW, db = results = rooms(out, ((rows, features), (units, features), (units,)), inputs)
 
-    _multiply(dZ, W.T, None, dA)
-    tasks = tasks_for(rows, max(TASK_ROWS, units, features)) if rows > TASK_ROWS else 1
-    if tasks >= 4:
+    _multiply(dZ, W, None, dA)
+    work = rows * units * features
+    if rows >= 4 * TASK_ROWS and rows >= 4 * max(units, features):
+        tasks = tasks_for(rows, max(TASK_ROWS, units, features))
         run_sums("transpose_matmul", b"rrP", (dZ, A), (dW,), rows, tasks, work)
     else:
         run("transpose_matmul", b"-cC" if units < features else b"c-R", (dZ, A, dW), 0, work)
     column_sums(dZ, db)
-    return deliver(results, out)
+    return results if out is None else deliver(results, out)

@@ -27,7 +27,7 @@ def _draw(mask: np.ndarray, p: float, seed: int) -> None:
 
 
 def _checked_mask(mask: Any, name: str, X: np.ndarray) -> np.ndarray:
-    kept = numbers("mask", mask).astype(bool, copy=False)
+    kept = numbers("mask", mask).astype(bool, order="C", copy=False)
     expect("mask", kept, X.shape, f"that of {name}")
     return kept
 

@@ -8,11 +8,9 @@ import numpy as np
 
 from .._checks import not_negative
 from ..reference._out import deliver
-from ._arrays import expect, floats, matrix, room, rooms, width
+from ._arrays import Three, expect, floats, matrix, room, rooms, width
 from ._builds import build_for
 from ._running import ELEMENT, column_sums, run, run_sums, tasks_for
-
-Three = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _one_per_column(Z: np.ndarray, **vectors: np.ndarray) -> tuple[int]:
@@ -98,7 +96,7 @@ def layernorm_forward(
     Z, gamma, beta = inputs = floats("Z gamma beta", Z, gamma, beta)
     _one_per_column(Z, gamma=gamma, beta=beta)
     eps, one_per_row = not_negative("eps", eps), (*Z.shape[:-1], 1)
-    results: Any = rooms(out, (Z.shape, one_per_row, one_per_row), inputs)
+    results = rooms(out, (Z.shape, one_per_row, one_per_row), inputs)
     Z = matrix(Z)
     operands = (Z, gamma, beta, *map(matrix, results))
     run("layernorm", b"r--RRR", operands, len(Z), Z.size * ELEMENT, (eps,))

@@ -54,18 +54,19 @@ def run_on_elements(
     numbers: tuple[float, ...] = (),
     step: tuple[float, ...] = (),
 ) -> None:
-    """For arrays of one shape; those that are written are contiguous.
+    """For arrays of one shape; masks, and those that are written, are contiguous.
 
     They are cut into rows of whole vectors and a remainder, so only the remainder needs a copy.
     """
-    flat = [X.ravel() for X in arrays]
-    lines, rest = divmod(len(flat[0]), LINE)
+    lines, rest = divmod(arrays[0].size, LINE)
     absent = (None,) * (len(splits) - len(arrays))  # such as the velocity of plain SGD
-    if lines:
-        body = tuple([(X[:-rest] if rest else X).reshape(lines, LINE) for X in flat])
-        run(kernel, splits, body + absent, lines, lines * LINE * ELEMENT, numbers, step)
     if rest:
+        flat = [X.ravel() for X in arrays]
         run(kernel, splits, tuple([X[-rest:] for X in flat]) + absent, 1, 0, numbers, step)
+        arrays = tuple([X[:-rest] for X in flat])
+    if lines:
+        body = tuple([X.reshape(lines, LINE) for X in arrays])
+        run(kernel, splits, body + absent, lines, lines * LINE * ELEMENT, numbers, step)
 
 
 def tasks_for(rows: int, least_rows: int = TASK_ROWS) -> int:
