@@ -2,6 +2,7 @@
 
 FASTNN_BUILDS     the builds to make, such as "baseline,avx2"; "default" is all for this CPU type
 FASTNN_OPENMP=0   build without OpenMP, as happens by itself when the compiler has none
+FASTNN_LIBOMP     on macOS, the folder that libomp is installed in (default: Homebrew's)
 """
 
 import os
@@ -39,8 +40,16 @@ FLAGS = [
     "-fno-wrapv",
     "-Wno-psabi",
 ]
-# Compile and link flags to try in turn; the second pair is for Apple's Clang with libomp.
-OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+# Compile and link flags to try in turn.
+OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"])]
+if sys.platform == "darwin":  # Apple's Clang understands OpenMP but comes without its library
+    homebrew = "/opt/homebrew" if platform.machine() == "arm64" else "/usr/local"
+    libomp = os.environ.get("FASTNN_LIBOMP", f"{homebrew}/opt/libomp")
+    OPENMP_FLAGS.append(
+        (["-Xpreprocessor", "-fopenmp", f"-I{libomp}/include"], [f"-L{libomp}/lib", "-lomp"])
+    )
+if sys.platform == "win32":  # GCC does not align the stack for AVX there
+    FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -84,10 +93,10 @@ class BuildKernels(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
+        if sys.platform == "win32":  # Microsoft's compiler has no vector extension
+            self.compiler = self.compiler or "mingw32"
 
     def build_extensions(self) -> None:
-        if self.compiler.compiler_type == "msvc":
-            sys.exit("fastnn needs GCC or Clang; on Windows, build with MinGW-w64")
         compile_flags, link_flags = self.openmp_flags()
         for module in self.extensions:
             module.extra_compile_args += compile_flags
@@ -118,7 +127,9 @@ class BuildKernels(build_ext):
 
 
 default_builds = BUILDS_BY_MACHINE.get(platform.machine().lower(), "baseline")
-builds = (os.environ.get("FASTNN_BUILDS") or "default").replace("default", default_builds).split(",")
+builds = (
+    (os.environ.get("FASTNN_BUILDS") or "default").replace("default", default_builds).split(",")
+)
 if unknown := set(builds) - set(BUILDS):
     sys.exit(f"FASTNN_BUILDS names {sorted(unknown)}, but the builds are {list(BUILDS)}")
 translated = translate()

@@ -1,0 +1,58 @@
+# Every target sets up what it needs in a local virtual environment. See docs/install.md.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: build demo test bench lint sanitize wheel docs clean
+.PRECIOUS: $(VENV)/has-%
+
+# setup.py recompiles only what is out of date. Its own folder keeps these builds out of wheels.
+build: $(VENV)/has-basics
+	@echo "Compiling the kernels that are out of date; all of them take about a minute."
+	"$(BIN)/python" setup.py --quiet build_ext --inplace --build-lib build/inplace
+
+demo: build
+	"$(BIN)/python" -m fastnn demo
+
+test: export FASTNN_BUILDS ?= default,portable512
+test: build $(VENV)/has-test
+	"$(BIN)/python" -m pytest $(PYTEST_ARGS)
+
+bench: build $(VENV)/has-test
+	"$(BIN)/python" -m pytest bench/test_native_against_numpy.py $(PYTEST_ARGS)
+
+lint: $(VENV)/has-lint
+	"$(BIN)/python" -m ruff check .
+	"$(BIN)/python" -m ruff format --check .
+	"$(BIN)/cython-lint" fastnn/kernels/*.pyx fastnn/kernels/*.pxi
+	"$(BIN)/python" -m mypy
+
+sanitize: $(VENV)/has-test
+	PATH="$(BIN):$$PATH" bash .ci/sanitize $(PYTEST_ARGS)
+
+# `build` makes the wheel from the sdist, so nothing stale in the checkout gets in.
+wheel: $(VENV)/has-wheel
+	rm -rf dist wheelhouse
+	"$(BIN)/python" -m build
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir wheelhouse dist/*.whl
+
+docs: build $(VENV)/has-plot
+	"$(BIN)/python" docs/generate_api.py
+
+clean:
+	rm -rf build dist wheelhouse *.egg-info fastnn/kernels/*.so
+
+# The .pth file lets this environment import the checkout from any folder.
+$(VENV)/has-basics: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("fastnn needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	"$(BIN)/python" .ci/requirements.py > $@.txt
+	"$(BIN)/python" -m pip install --quiet -r $@.txt
+	pwd > "$$("$(BIN)/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/fastnn.pth"
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-basics
+	"$(BIN)/python" .ci/requirements.py $* > $@.txt
+	"$(BIN)/python" -m pip install --quiet -r $@.txt
+	touch $@
