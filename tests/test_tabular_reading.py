@@ -129,6 +129,11 @@ def test_categories_match_by_label():
     assert_array_equal(read(schema, [NAN]).codes, [[gap]])
 
 
+def test_labels_that_look_the_same_are_the_same():
+    schema = schema_of(["Bern", "São Paulo"] * 2)
+    assert_array_equal(read(schema, ["Sa\u0303o Paulo", "São\u00a0Paulo"]).codes, [[1], [1]])
+
+
 def test_postcodes_survive_losing_their_zeros():
     schema = schema_of(["02134", "10001", "02134"])
     assert_array_equal(read(schema, [10001, 2134, 2134.0]).codes[:, 0], [1, 0, 0])

@@ -6,6 +6,7 @@ import datetime as dt
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable
 from decimal import Decimal
 from typing import Any
@@ -79,7 +80,9 @@ def label_of(value: Any) -> str:
         value = value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    text = str(value).strip()  # None, NaN, NaT and pandas.NA all print as gap words
+    # What looks the same is the same: any kind of space, and either way to store an accent.
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    # None, NaN, NaT and pandas.NA all print as gap words.
     return "" if text.lower() in _GAP_WORDS else text
 
 
@@ -110,7 +113,7 @@ def measure(value: Any) -> tuple[str, float]:
 
 def _measure_text(text: str) -> tuple[str, float]:
     """Read only what has one meaning: not 1,234 and not 01/02/2024."""
-    lower = text.lower()
+    lower = text.lower().replace("\N{MINUS SIGN}", "-")
     if lower in _BOOLEANS:
         return NUMBER, _BOOLEANS[lower]
     if _PLAIN_NUMBER.fullmatch(lower):

@@ -109,7 +109,7 @@ class TabularEstimator(BaseEstimator):
                 f"numeric_encoding must be one of {choices}, not {self.numeric_encoding!r}."
             )
         return [
-            dataclasses.replace(recipe, fixed_epochs=self.max_epochs)
+            dataclasses.replace(recipe, epochs=self.max_epochs)
             for recipe in RECIPES
             if self.numeric_encoding in ("auto", recipe.name)
         ]

@@ -20,8 +20,6 @@ from ..schedules import OneCycle
 from ._table import Table
 from ._tabular_encoder import TableEncoder
 
-FEWEST_STEPS = 1_000  # small tables get more epochs, up to MOST_EPOCHS
-MOST_EPOCHS = 200
 MOST_RAMPS = 768  # over all columns, which bounds the first layer's cost
 MOST_RAMP_CELLS = 2**28  # rows × ramps: one gigabyte
 
@@ -65,8 +63,7 @@ class Recipe:
     dropout: float
     input_l1: float  # pulls the weights of useless inputs to zero, less so the more rows there are
     lr: float
-    usual_epochs: int
-    fixed_epochs: int | None = None
+    epochs: int | None = None  # None leaves it to `choose_epochs`
 
     def bins(self, table: Table) -> int:
         if not self.binned:
@@ -74,10 +71,6 @@ class Recipe:
         columns = max(1, sum(len(np.unique(x)) > 3 for x in table.numbers.T))
         affordable = min(MOST_RAMPS, MOST_RAMP_CELLS // len(table)) // columns
         return max(2, min(max(12, len(table) // 150), 96, affordable))
-
-    def epochs(self, steps_per_epoch: int) -> int:
-        enough = min(math.ceil(FEWEST_STEPS / steps_per_epoch), MOST_EPOCHS)
-        return self.fixed_epochs or max(self.usual_epochs, enough)
 
     def layers(self, rows: int, inputs: int, outputs: int) -> list[Layer]:
         layers: list[Layer] = []
@@ -102,7 +95,6 @@ RECIPES = (
         dropout=0.15,
         input_l1=0.04,
         lr=0.01,
-        usual_epochs=50,
     ),
     # A narrow first layer makes hundreds of ramps cheap, and keeps them from overfitting.
     Recipe(
@@ -114,7 +106,6 @@ RECIPES = (
         dropout=0.08,
         input_l1=0.02,
         lr=0.004,
-        usual_epochs=45,
     ),
 )
 
@@ -130,9 +121,10 @@ class Member:
 
         batch_size = choose_batch_size(len(X))
         steps_per_epoch = math.ceil(len(X) / batch_size)
-        epochs = recipe.epochs(steps_per_epoch)
+        epochs = recipe.epochs or choose_epochs(steps_per_epoch)
         cycle = OneCycle(recipe.lr, epochs * steps_per_epoch, rise=0.2)
-        self.model = Sequential(recipe.layers(*X.shape, training.targets.shape[1]), seed=seed)
+        layers = recipe.layers(len(X), X.shape[1], training.targets.shape[1])
+        self.model = Sequential(layers, seed=seed)
         self.history = self.model.fit(
             X,
             training.targets,
@@ -162,6 +154,12 @@ def choose_batch_size(rows: int) -> int:
     while 0 < rows % size < size / 2:
         size -= 1
     return size
+
+
+def choose_epochs(steps_per_epoch: int) -> int:
+    """45 epochs, unless that is under 1,000 or over 2,400 steps; always from 20 to 200."""
+    steps = min(max(1_000, 45 * steps_per_epoch), 2_400)
+    return min(max(20, round(steps / steps_per_epoch)), 200)
 
 
 def _small_weights(inputs: int) -> Normal:

@@ -32,7 +32,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         "smooth" networks see each number scaled. "binned" networks also see it cut into ramps,
         and so can learn steps and spikes. "auto" trains both and lets validation weigh them.
     max_epochs : int or None
-        The length of the learning-rate cycle. None is about 50, and more for small tables.
+        The learning-rate cycle's length. None is 20 for large tables, up to 200 for tiny ones.
     categorical_features : list of column names, or of positions for an array
         Columns to take as categories although they look like numbers or dates.
     class_weight : None, "balanced" or dict
