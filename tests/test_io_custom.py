@@ -138,6 +138,29 @@ def test_lambdas_and_local_classes_can_be_copied():
     assert_same_future(model, copy.deepcopy(model), X, y)
 
 
+class Decay:
+    def __call__(self, step):
+        return 0.9**step
+
+    def slowly(self, step):
+        return 0.99**step
+
+
+@pytest.mark.parametrize("lr", [Decay(), Decay().slowly, partial(pow, 0.9), np.tanh])
+def test_any_callable_can_be_the_rate(lr, tmp_path):
+    model = nn.Sequential([nn.Dense(3)])
+    model.fit(X, y, loss="cross_entropy", optimizer=nn.SGD(lr))
+    custom = {"Decay": Decay, "slowly": lr, "optimizer.lr": lr, "tanh": lr}
+    assert_same_future(model, copy.deepcopy(model), X, y)
+    assert_same_future(model, through_file(model, tmp_path, custom), X, y)
+
+
+def test_what_a_callback_added_to_the_history_is_kept(duplicate):
+    model = nn.Sequential([nn.Dense(3)])
+    model.fit(X, y, loss="cross_entropy", epochs=2)["note"] = ["warm", np.float32(np.inf)]
+    assert duplicate(model).history == model.history
+
+
 def test_two_classes_of_one_name_are_told_apart(tmp_path):
     Other = type("Centre", (Centre,), {})
     model = nn.Sequential([Centre(), Other()])

@@ -30,7 +30,7 @@ ARRAYS = load_file(KEPT)
 with safe_open(KEPT, "np") as kept:
     DESCRIPTION = kept.metadata()["fastnn"]
 
-quick = settings(max_examples=200, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=200)
 
 
 def from_old_pickle():

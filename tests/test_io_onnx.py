@@ -53,7 +53,7 @@ def test_rows_of_any_shape(shape, layers, path):
 sizes = st.tuples(st.integers(1, 4), st.integers(1, 4))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(st.sampled_from([nn.MaxPool2D, nn.AvgPool2D, None]), sizes, sizes, st.integers(0, 3))
 def test_any_window(path, pool, size, stride, kind):
     padding = ["same", "valid", (size[0] - 1, size[1] // 2), (0, size[1] - 1)][kind]

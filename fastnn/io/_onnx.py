@@ -28,7 +28,7 @@ except ImportError as error:
 OPSET, IR_VERSION = 17, 8  # the onnx package's defaults can be too new for ONNX Runtime
 LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the graph
 
-# ONNX Runtime has no float64 kernels for these, or has had them only lately.
+# ONNX Runtime 1.32 has a float64 kernel for none of these but LeakyRelu, whose slope is a float32.
 FLOAT32_ONLY = {"AveragePool", "Conv", "Erf", "GlobalAveragePool", "LeakyRelu"}
 
 

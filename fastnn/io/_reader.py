@@ -76,7 +76,7 @@ class ModelReader(ValueReader):
             store.start_moments(len(moments))
             store.progress = _progress(description["progress"])
             if model.optimizer is not None and isinstance(model.optimizer.lr, Schedule):
-                not_negative("the schedule's rate", model.learning_rate)
+                model.optimizer.lr(np.array([model.steps]))  # its settings may overflow
             for flat, parameters in zip(store.moments, moments, strict=True):
                 for name, parameter in parameters.items():
                     parameter.within(flat).array[...] = self.arrays[name]  # type: ignore[index]
@@ -143,8 +143,8 @@ class ModelReader(ValueReader):
         metrics = description["metrics"].items()
         model._metrics = name_metrics({n: self.value(m, f"metrics.{n}") for n, m in metrics})
         recorded, history = description["history"], History()
-        for name, numbers in recorded["values"].items():
-            history[name] = [float(self.value(number, "history")) for number in numbers]
+        for name, values in recorded["values"].items():
+            history[name] = list(self.value(values, f"history.{name}"))
         for name in ("best_epoch", "stopped_epoch"):
             if recorded[name] is not None:
                 setattr(history, name, whole_number(name, recorded[name], 0))

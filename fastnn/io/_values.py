@@ -118,9 +118,9 @@ class ValueWriter:
 def _is_plain_object(value: Any) -> bool:
     """Whether its class and its attributes are all there is to it, as `pickle` would judge."""
     with suppress(TypeError):
-        maker, arguments, _, *contents = value.__reduce_ex__(2)
-        is_bare = maker is vars(copyreg)["__newobj__"] and arguments == (type(value),)
-        return is_bare and contents == [None, None]
+        match value.__reduce_ex__(2):
+            case (maker, (kind,), _, None, None):
+                return maker is vars(copyreg)["__newobj__"] and kind is type(value)
     return False
 
 

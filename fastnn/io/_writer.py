@@ -68,10 +68,7 @@ class _ModelWriter(ValueWriter):
             "regularizer": self.setting(model.regularizer, "regularizer"),
             "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in model._metrics.items()},
             "history": {
-                "values": {
-                    name: [self.value(float(number), "history") for number in numbers]
-                    for name, numbers in history.items()
-                },
+                "values": {name: self._series(name, values) for name, values in history.items()},
                 "best_epoch": history.best_epoch,
                 "stopped_epoch": history.stopped_epoch,
             },
@@ -79,6 +76,11 @@ class _ModelWriter(ValueWriter):
             "custom": self.required,
         }
         return json.loads(json.dumps(description))  # as a reader will see it, for the checksum
+
+    def _series(self, name: str, values: list[Any]) -> Any:
+        """A callback may have recorded anything. NumPy's numbers would each become an array."""
+        plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+        return self.value(plain, f"history.{name}")
 
     def _training_state(self, model: Sequential) -> dict[str, Any]:
         if model.input_shape is None:
