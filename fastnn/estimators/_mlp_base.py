@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -46,6 +47,11 @@ class MLPEstimator(BaseEstimator):
     if TYPE_CHECKING:  # `_store` sets the parameters
 
         def __getattr__(self, name: str) -> Any: ...
+
+    @classmethod
+    @cache  # reading the signature again would cost a small fit a tenth of its time
+    def _get_param_names(cls) -> list[str]:
+        return super()._get_param_names()
 
     def _store(self, arguments: dict[str, Any]) -> None:
         vars(self).update({name: value for name, value in arguments.items() if name != "self"})

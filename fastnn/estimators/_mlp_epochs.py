@@ -8,6 +8,7 @@ import warnings
 import zlib
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 
@@ -83,9 +84,9 @@ class Epochs(Callback):
             )
         finally:  # the epochs before an error or Ctrl-C count too
             if (history := self.model.history) is not before:
-                if not watched:
-                    for loss, penalty in zip(history["loss"], history["penalty"], strict=True):
-                        self._end_epoch(loss, penalty, None)
+                if history.epochs and not watched:
+                    self._record(history["loss"], history["penalty"])
+                    self._act_on_plateau()
                 self._extend_history(history)
 
     def on_fit_start(self, model: Sequential, history: History) -> None:
@@ -93,11 +94,16 @@ class Epochs(Callback):
             history[self.score_name] = []
 
     def on_epoch_end(self, model: Sequential, history: History) -> bool:
-        score = None
+        mlp, rows_before = self.mlp, self.mlp.t_
+        self._record(history["loss"][-1:], history["penalty"][-1:])
+        if mlp.verbose:
+            print(f"Iteration {mlp.n_iter_}, loss = {mlp.loss_:.8f}")
         if self.held_out:
-            score = self._score(history["val_loss"][-1])
-            history[self.score_name].append(score)
-        self._end_epoch(history["loss"][-1], history["penalty"][-1], score)
+            history[self.score_name].append(self._score(history["val_loss"][-1]))
+            self._record_score(history[self.score_name][-1])
+        if self.schedule == "invscaling":
+            self._scale_rate(((rows_before + 1) / (mlp.t_ + 1)) ** mlp.power_t)
+        self._act_on_plateau()
         return self.stopped
 
     def _score(self, val_loss: float | None = None) -> float:
@@ -117,36 +123,38 @@ class Epochs(Callback):
             self.scorer(unnamed, X, y, **({} if weights is None else {"sample_weight": weights}))
         )
 
-    def _end_epoch(self, loss: float, penalty: float, score: float | None) -> None:
-        mlp, rows_before = self.mlp, self.mlp.t_
-        mlp.n_iter_ += 1
-        mlp.t_ += len(self.rows.y)
-        mlp.loss_ = self.objective.reported(loss, penalty)
-        mlp.loss_curve_.append(mlp.loss_)
-        if score is not None:
-            mlp.validation_scores_.append(score)
-        if mlp.verbose:
-            print(f"Iteration {mlp.n_iter_}, loss = {mlp.loss_:.8f}")
-            if score is not None:
-                print(f"Validation score: {score:f}")
-        if self.schedule == "invscaling":
-            self._scale_rate(((rows_before + 1) / (mlp.t_ + 1)) ** mlp.power_t)
+    def _record(self, losses: list[float], penalties: list[float]) -> None:
+        """Counts finished epochs, and without early stopping those that brought no gain."""
+        mlp = self.mlp
+        curve = self.objective.reported(np.array(losses), np.array(penalties)).tolist()
+        mlp.n_iter_ += len(curve)
+        mlp.t_ += len(curve) * len(self.rows.y)
+        mlp.loss_curve_ += curve
+        mlp.loss_ = curve[-1]
+        if not mlp.early_stopping:
+            best, waited, tol = mlp.best_loss_, mlp._epochs_without_gain, mlp.tol
+            for loss in curve:
+                waited = 0 if loss <= best - tol else waited + 1
+                best = loss if loss < best else best
+            mlp.best_loss_, mlp._epochs_without_gain = best, waited
 
+    def _record_score(self, score: float) -> None:
+        mlp = self.mlp
+        mlp.validation_scores_.append(score)
+        if mlp.verbose:
+            print(f"Validation score: {score:f}")
         if mlp.early_stopping:
             gained = score >= mlp.best_validation_score_ + mlp.tol
-        else:
-            gained = mlp.loss_ <= mlp.best_loss_ - mlp.tol
-            mlp.best_loss_ = min(mlp.best_loss_, mlp.loss_)
-        mlp._epochs_without_gain = 0 if gained else mlp._epochs_without_gain + 1
-        if mlp.early_stopping and score > mlp.best_validation_score_:
-            mlp.best_validation_score_, self.best = score, self.store.snapshot(self.best)
-            mlp.history_.best_epoch = len(mlp.loss_curve_)
-        if mlp._epochs_without_gain > mlp.n_iter_no_change:
-            mlp._epochs_without_gain = 0
-            self._on_plateau()
+            mlp._epochs_without_gain = 0 if gained else mlp._epochs_without_gain + 1
+            if score > mlp.best_validation_score_:
+                mlp.best_validation_score_, self.best = score, self.store.snapshot(self.best)
+                mlp.history_.best_epoch = len(mlp.loss_curve_)
 
-    def _on_plateau(self) -> None:
-        mlp, rate = self.mlp, self.model.learning_rate / self.objective.scale
+    def _act_on_plateau(self) -> None:
+        mlp = self.mlp
+        if mlp._epochs_without_gain <= mlp.n_iter_no_change:
+            return
+        mlp._epochs_without_gain, rate = 0, self.model.learning_rate / self.objective.scale
         if self.schedule == "adaptive" and rate > SMALLEST_RATE:
             self._scale_rate(1 / 5)
             action = f"Setting learning rate to {rate / 5:f}"

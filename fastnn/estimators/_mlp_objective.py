@@ -50,7 +50,7 @@ class Objective:
         l1, l2 = mlp.l1 * to_lambda, mlp.alpha * to_lambda
         self.regularizer = L1L2(l1, l2) if l1 else L2(l2)
 
-    def reported(self, loss: float, penalty: float) -> float:
+    def reported(self, loss: Any, penalty: Any) -> Any:
         """The value that `loss_` shows."""
         return self.scale * (loss + penalty) + self.offset
 

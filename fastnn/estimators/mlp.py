@@ -59,6 +59,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
         Every epoch so far, with "val_loss" where there are validation rows.
     """
 
+    classes_: np.ndarray
     _default_metric = "accuracy"
 
     def __init__(

@@ -1,0 +1,225 @@
+"""Searches for hyper-parameters, on scikit-learn's grid, random and halving searches."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn import model_selection
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.utils import check_consistent_length
+
+from .._checks import whole_number
+from .._training import DivergenceError
+from ._parameters import fill_seeds, fresh_copy, plain, set_parameters
+from ._space import EdgeWarning, Space, as_grid, as_spaces, find_edges, is_drawn
+from ._split import as_folds, has_classes, split_rows
+from ._tables import Columns, as_frame, as_text, cell
+from ._truth import count_rows
+from ._work import DIVERGED, Scorer, trials_of, without_divergence
+
+FACTOR = 3  # each round of halving keeps a third of the candidates, and triples their budget
+SHOWN = 8  # trials in the repr
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Search:
+    """What `tune` found.
+
+    `trials` has a dict for each trial, best first: its "parameters", "validation" and "train"
+    scores, "seconds" a fit, and "status" ("ok", "diverged" or "failed"). After halving it also has
+    the "round" and that round's "budget" of epochs or rows, and later rounds come first.
+    `edges` names the best values that lie at the "lower" or "upper" end of their range.
+    `best_estimator` is fitted to all rows, those for validation too, or None without `refit`.
+    """
+
+    method: str
+    scoring: str
+    trials: list[dict[str, Any]]
+    best_params: dict[str, Any]
+    best_score: float
+    best_estimator: Any
+    edges: dict[str, str]
+
+    def _columns(self) -> Columns:
+        names = dict.fromkeys(name for trial in self.trials for name in trial["parameters"])
+        settings = {
+            name: [trial["parameters"].get(name) for trial in self.trials] for name in names
+        }
+        outcomes = [name for name in self.trials[0] if name != "parameters"]
+        return settings | {name: [trial[name] for trial in self.trials] for name in outcomes}
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each trial, best first."""
+        return as_frame(self._columns())
+
+    def plot(self, ax: Any = None, *, parameter: str | None = None) -> Any:
+        """Draws it with `fastnn.plot.search`, and returns the axes."""
+        from .. import plot
+
+        return plot.search(self, parameter=parameter, ax=ax)
+
+    def __repr__(self) -> str:
+        statuses = [trial["status"] for trial in self.trials]
+        lost = "".join(
+            f", {statuses.count(s)} {s}" for s in ("diverged", "failed") if s in statuses
+        )
+        title = f"Search: {self.method}, {self.scoring}, {len(statuses)} trials{lost}; best first"
+        return as_text(title, {k: v[:SHOWN] for k, v in self._columns().items() if k != "seconds"})
+
+
+def tune(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    space: Any,
+    *,
+    method: str | None = None,
+    trials: int = 30,
+    validation: float | None = None,
+    X_val: Any = None,
+    y_val: Any = None,
+    cv: Any = None,
+    scoring: Any = None,
+    refit: bool = True,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Search:
+    """Tries hyper-parameters, and returns the table of trials with the best, refitted.
+
+    `space` maps names to a list, a `Range`, a `LogRange` or a SciPy distribution; a list of such
+    dicts gives each optimizer its own constants. Names are those of `set_params`, and for an MLP
+    also "rate", "width", "depth", "optimizer" and "epochs".
+
+    `method` is "grid" (the default for lists alone), "random" (`trials` draws) or "halving", which
+    starts `trials` candidates on a small budget and gives more to the best. The budget is an MLP's
+    epochs, or else training rows.
+
+    Trials are scored on one validation set: a `validation` share or count of the rows (0.2 by
+    default), or `X_val` and `y_val`. Or give `cv`, which like `scoring` is as in `cross_validate`.
+    A trial that diverges or fails is recorded, and the search goes on.
+    """
+    estimator, spaces = fresh_copy(estimator), as_spaces(space)
+    only_lists = not any(is_drawn(values) for one in spaces for values in one.values())
+    method = method or ("grid" if only_lists else "random")
+    if method not in ("grid", "random", "halving"):
+        raise ValueError(f'method must be "grid", "random" or "halving", not {method!r}')
+    count = whole_number("trials", trials)
+    if method == "grid" or only_lists:
+        spaces = [as_grid(one) for one in spaces]
+        combinations = len(model_selection.ParameterGrid(spaces))
+        count = combinations if method == "grid" else min(count, combinations)
+    for one in spaces:  # an unknown name is refused before any work
+        (settings,) = model_selection.ParameterSampler(one, 1, random_state=0)
+        set_parameters(fresh_copy(estimator), settings)
+
+    scorer = Scorer(estimator, scoring)
+    X, y, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, seed)
+    rounds = 1 + int(math.log(count, FACTOR)) if method == "halving" else 1
+    fits = sum(math.ceil(count / FACTOR**i) for i in range(rounds)) * folds.get_n_splits(X, y)
+    options = dict(cv=folds, scoring=scorer, refit=False, n_jobs=n_jobs, return_train_score=True)
+    with trials_of(estimator, fits, seed, n_jobs, progress) as trial:
+        table = _table(_search(method, trial, spaces, count, seed, options).fit(X, y))
+
+    best = table[0]
+    if best["status"] != "ok":
+        raise DivergenceError(
+            "every trial diverged or failed. Try lower rates, or standardized inputs and targets"
+        )
+    edges = find_edges(spaces, [row["parameters"] for row in table], best["parameters"])
+    if edges:
+        where = (f"{k}={cell(best['parameters'][k])} at the {end} edge" for k, end in edges.items())
+        message = f"the best trial has {', and '.join(where)} of the values searched; widen them"
+        warnings.warn(message, EdgeWarning, stacklevel=2)
+    winner = fill_seeds(set_parameters(estimator, best["parameters"]), seed)
+    return Search(
+        method=method,
+        scoring=scorer.name,
+        trials=table,
+        best_params=dict(best["parameters"]),
+        best_score=best["validation"],
+        best_estimator=winner.fit(X, y) if refit else None,
+        edges=edges,
+    )
+
+
+def _validation(
+    estimator: Any, X: Any, y: Any, share: Any, X_val: Any, y_val: Any, cv: Any, seed: int
+) -> tuple[Any, Any, Any]:
+    """All rows, and a splitter of them."""
+    if (X_val is None) != (y_val is None):
+        raise ValueError("give both X_val and y_val, or neither")
+    if sum(option is not None for option in (share, X_val, cv)) > 1:
+        raise ValueError("give only one of validation, X_val and cv")
+    check_consistent_length(X, y)
+    if X_val is not None:
+        check_consistent_length(X_val, y_val)
+        cv = [np.split(np.arange(count_rows(X) + count_rows(X_val)), [count_rows(X)])]
+        X, y = _stack(X, X_val), _stack(y, y_val)
+    elif cv is None:
+        if share == 0:
+            raise ValueError("validation must be more than 0")
+        cv = [
+            split_rows(y, 0.2 if share is None else share, 0, has_classes(estimator, y), seed)[:2]
+        ]
+    return X, y, as_folds(cv, estimator, y, seed)
+
+
+def _stack(first: Any, second: Any) -> Any:
+    if scipy.sparse.issparse(first):
+        return scipy.sparse.vstack([first, second], format="csr")
+    if not hasattr(first, "columns"):
+        return np.concatenate([first, second])
+    if set(first.columns) != set(getattr(second, "columns", ())):
+        raise ValueError("the validation rows must be a table with the training rows' columns")
+    if hasattr(first, "vstack"):
+        import polars as pl
+
+        return pl.concat([first, second[first.columns]], how="vertical_relaxed")
+    import pandas as pd
+
+    return pd.concat([first, second], ignore_index=True)
+
+
+def _search(
+    method: str, trial: Any, spaces: list[Space], count: int, seed: int, options: dict
+) -> Any:
+    if method == "grid":
+        return model_selection.GridSearchCV(trial, spaces, **options)
+    options = options | {"random_state": seed}
+    if method == "random":
+        return model_selection.RandomizedSearchCV(trial, spaces, n_iter=count, **options)
+    known, searched = trial.get_params(), {name for space in spaces for name in space}
+    for name in known:
+        prefix = name.removesuffix("hidden_layer_sizes")
+        if prefix != name and not searched & {prefix + "epochs", prefix + "max_iter"}:
+            options |= {
+                "resource": prefix + "max_iter",
+                "max_resources": known[prefix + "max_iter"],
+            }
+    options |= {"n_candidates": count, "factor": FACTOR, "min_resources": "exhaust"}
+    return model_selection.HalvingRandomSearchCV(trial, spaces, **options)
+
+
+def _table(search: Any) -> list[dict[str, Any]]:
+    results, table = search.cv_results_, []
+    for i, settings in enumerate(results["params"]):
+        score = results["mean_test_score"][i]
+        row: dict[str, Any] = {"parameters": {k: plain(v) for k, v in settings.items()}}
+        if "iter" in results:
+            row |= {"round": int(results["iter"][i]) + 1, "budget": int(results["n_resources"][i])}
+        row["validation"] = float(without_divergence(score))
+        row["train"] = float(without_divergence(results["mean_train_score"][i]))
+        row["seconds"] = float(results["mean_fit_time"][i])
+        row["status"] = "diverged" if score == DIVERGED else "failed" if np.isnan(score) else "ok"
+        table.append(row)
+
+    def rank(row: dict[str, Any]) -> tuple:
+        return (0, -row.get("round", 0), -row["validation"]) if row["status"] == "ok" else (1,)
+
+    return sorted(table, key=rank)

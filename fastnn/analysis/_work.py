@@ -1,0 +1,144 @@
+"""How one fit among many is run: on one core, quietly, and counted by a progress bar."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import check_scoring
+from sklearn.utils import Tags, get_tags
+from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
+
+from .._checks import whole_number
+from ..kernels._threads import get_num_threads
+from ._parameters import fill_seeds, fresh_copy, set_parameters
+
+DIVERGED = -np.inf  # as a score; scikit-learn keeps NaN for fits that failed in other ways
+# scikit-learn's MLP and SGD estimators report divergence as a plain ValueError.
+DIVERGENCE_MESSAGE = re.compile("non-finite parameter|under-/overflow")
+INTERRUPTED = "Training interrupted by user"
+
+
+def progress_bar(fits: int, shown: bool) -> Any:
+    """It appears only if the work lasts, and leaves nothing behind."""
+    return tqdm(total=fits, unit="fit", delay=1.0, leave=False, disable=not shown)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    get_num_threads()  # loads fastnn's OpenMP, so that it is found
+    return ThreadpoolController()
+
+
+def may_use_threads(estimator: Any, n_jobs: int | None) -> bool:
+    """fastnn's sums do not depend on its threads, so it may have the cores that no job uses."""
+    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    return type(last).__module__.startswith("fastnn.") and effective_n_jobs(n_jobs) == 1
+
+
+def limit_threads(openmp_allowed: bool) -> Any:
+    """One thread a fit fills no more cores than there are jobs, and fixes the order of sums."""
+    return _thread_pools().limit(limits=1, user_api="blas" if openmp_allowed else None)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A study sets its epochs on purpose, and Ctrl-C must end it, not just one of its fits."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("error", INTERRUPTED)
+        try:
+            yield
+        except UserWarning as warning:
+            if str(warning).startswith(INTERRUPTED):
+                raise KeyboardInterrupt from None
+            raise
+
+
+class Trial(BaseEstimator):
+    """Stands in for an estimator inside scikit-learn's loops, and survives its divergence.
+
+    Those loops clone it as they hand out each fit, which is what moves the progress bar.
+    """
+
+    def __init__(self, estimator: Any, seed: int, threaded: bool, bar: Any = None) -> None:
+        self.estimator, self.seed, self.threaded, self.bar = estimator, seed, threaded, bar
+
+    def __sklearn_clone__(self) -> Trial:
+        if self.bar is not None and self.bar.n < self.bar.total:
+            self.bar.update()
+        return Trial(fresh_copy(self.estimator), self.seed, self.threaded, self.bar)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "bar": None}
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return self.estimator.get_params(deep)
+
+    def set_params(self, **settings: Any) -> Trial:
+        set_parameters(self.estimator, settings)
+        return self
+
+    def fit(self, X: Any, y: Any) -> Trial:
+        self.diverged_ = False
+        try:
+            with limit_threads(self.threaded), quietly(), np.errstate(all="ignore"):
+                fill_seeds(self.estimator, self.seed).fit(X, y)
+        except (FloatingPointError, ValueError) as error:
+            if not (isinstance(error, FloatingPointError) or DIVERGENCE_MESSAGE.search(str(error))):
+                raise
+            self.diverged_ = True
+        return self
+
+
+class Scorer:
+    """Scores a `Trial`. The default for regression is not R², which one row does not define."""
+
+    def __init__(self, estimator: Any, scoring: Any) -> None:
+        if scoring is None:
+            scoring = "accuracy" if is_classifier(estimator) else "neg_mean_squared_error"
+        if not (isinstance(scoring, str) or callable(scoring)):
+            raise TypeError(f"scoring must be one scorer or its name, not {scoring!r}")
+        self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+        self.scorer = check_scoring(estimator, scoring)
+
+    def __call__(self, trial: Trial, X: Any, y: Any) -> float:
+        if trial.diverged_:
+            return DIVERGED
+        with limit_threads(trial.threaded), np.errstate(all="ignore"):
+            try:
+                return self.scorer(trial.estimator, X, y)
+            except ValueError:  # finite weights can still be so large that predictions overflow
+                predict = getattr(trial.estimator, "predict_proba", trial.estimator.predict)
+                out = np.asarray(predict(X))
+                if out.dtype.kind != "f" or np.isfinite(out).all():
+                    raise
+                return DIVERGED
+
+
+@contextmanager
+def trials_of(
+    estimator: Any, fits: int, seed: int, n_jobs: int | None, progress: bool
+) -> Iterator[Trial]:
+    threaded, seed = may_use_threads(estimator, n_jobs), whole_number("seed", seed, 0)
+    with progress_bar(fits, progress) as bar, limit_threads(threaded), warnings.catch_warnings():
+        # Results show which fits diverged, so scikit-learn need not warn about their scores.
+        warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+        warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
+        yield Trial(fresh_copy(estimator), seed, threaded, bar)
+
+
+def without_divergence(scores: Any) -> np.ndarray:
+    return np.where(np.asarray(scores) == DIVERGED, np.nan, scores)
