@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 import sys
 from pathlib import Path
 
@@ -70,3 +71,36 @@ def test_lesson_is_in_percent_cells_that_run_alone(path):
 )
 def test_other_example_runs(path, run):
     assert run(path)[0].strip()
+
+
+@pytest.fixture
+def idx_folder(tmp_path):
+    """The digits, written as MNIST's four files."""
+    X, y, X_test, y_test = nn.datasets.load_digits(flatten=False)
+    names = ["train-images", "train-labels", "t10k-images", "t10k-labels"]
+    for name, array in zip(names, [255 * X, y, 255 * X_test, y_test], strict=True):
+        header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+        (tmp_path / f"{name}-idx{array.ndim}-ubyte").write_bytes(
+            header + array.astype("uint8").tobytes()
+        )
+    return tmp_path
+
+
+def test_mnist_example_learns_from_any_idx_folder(run, idx_folder):
+    printed, _ = run(ROOT / "examples" / "mnist.py", idx_folder, "--epochs", 5)
+    assert float(re.search(r"test accuracy ([\d.]+)% on 450 images", printed)[1]) > 95
+
+
+def test_mnist_example_says_what_the_folder_lacks(run, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(ROOT / "examples" / "mnist.py", tmp_path)
+    assert "no file of train images" in capsys.readouterr().err
+
+
+def test_mnist_lesson_says_when_it_falls_back_to_the_digits(run, idx_folder, monkeypatch):
+    lesson = ROOT / "examples" / "05_batch_norm_on_mnist.py"
+    assert "digits instead" in run(lesson)[0]
+    monkeypatch.setenv("FASTNN_MNIST", str(idx_folder))
+    printed, namespace = run(lesson)
+    assert "digits instead" not in printed
+    assert namespace["name"] == "MNIST"

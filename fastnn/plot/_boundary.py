@@ -43,8 +43,8 @@ def decision_boundary(
     _shade(ax, across, up, probabilities.reshape(resolution, resolution, -1), colours)
     if labels is not None:
         for label, colour in zip(classes, colours, strict=True):
-            rows, name = points[labels == label], as_text(label)
-            ax.scatter(*rows.T, s=16, color=colour, edgecolors="white", linewidths=0.4, label=name)
+            (x0, x1), name = points[labels == label].T, as_text(label)
+            ax.scatter(x0, x1, s=16, color=colour, edgecolors="white", linewidths=0.4, label=name)
     first, second = ("x₀", "x₁") if columns is None else map(as_text, columns)
     ax.set(xlabel=first, ylabel=second, xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax

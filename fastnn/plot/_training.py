@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..inspection import ActivationMonitor
 from ._axes import as_text, axes_or_new
 
 _HIGHER_IS_BETTER = {
@@ -65,3 +66,43 @@ def _count_epochs(ax: Axes) -> None:
     ax.set_xlabel("epoch")
     if ax.get_xscale() == "linear":
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def activation_percentiles(
+    monitor: ActivationMonitor,
+    layer: int | str | None = None,
+    *,
+    of: str = "inputs",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The percentiles that an `ActivationMonitor` recorded, against the number of steps.
+
+    `of` is "inputs" or "outputs". Each watched layer, or only the one at position `layer`, gets a
+    line for each percentile and a band between the outer two.
+    """
+    if not isinstance(monitor, ActivationMonitor):
+        raise TypeError(f"expected an ActivationMonitor, not {type(monitor).__name__}")
+    if of not in ("inputs", "outputs"):
+        raise ValueError(f'of must be "inputs" or "outputs", not {of!r}')
+    recorded = getattr(monitor, of)
+    if not recorded:
+        raise ValueError("the monitor has recorded nothing: pass it to fit in callbacks=")
+    if layer is not None:
+        if str(layer) not in recorded:
+            raise ValueError(f"the monitor did not watch layer {layer!r}, only {list(recorded)}")
+        recorded = {str(layer): recorded[str(layer)]}
+
+    ax = axes_or_new(ax)
+    for position, values in recorded.items():
+        name = f"{position}: {monitor.names[position]}"
+        name = as_text(name if label is None else f"{label}, {name}")
+        (first,) = ax.plot(monitor.steps, values[:, 0], label=name)
+        colour = first.get_color()
+        ax.plot(monitor.steps, values[:, 1:], color=colour)
+        low, high = values.min(axis=1), values.max(axis=1)
+        ax.fill_between(monitor.steps, low, high, color=colour, alpha=0.15, linewidth=0)
+    levels = ", ".join(f"{level:g}" for level in monitor.percentiles)
+    ax.set(xlabel="step", ylabel=f"{of[:-1]}, percentiles {levels}")
+    ax.legend()
+    return ax

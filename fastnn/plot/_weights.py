@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
+from ..inspection import ActivationMonitor, Trace
 from ._axes import as_text, axes_or_new, built_model, layers_with_weights
 
 
@@ -39,4 +41,43 @@ def weight_histogram(
     ax.set(xlabel="weight", ylabel="count", yscale="log")
     ax.set_ylim(bottom=0.5, auto=None)
     ax.legend()
+    return ax
+
+
+def gradient_sizes(
+    source: Trace | ActivationMonitor, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The root mean square of dW in each layer, on a log scale: do gradients vanish or explode?
+
+    From `model.trace(X, y)` it draws one step, with the layers along the axis. From an
+    `ActivationMonitor` that was given targets it draws a line for each layer over training.
+    A gradient of exactly zero has no place on a log scale, and leaves a gap.
+    """
+    prefix = "" if label is None else f"{label}, "
+    if isinstance(source, Trace):
+        records = [record for record in source.by_position.values() if "dW" in record]
+        if not records:
+            raise ValueError("no layer of the model has weights W")
+        sizes = [np.sqrt(np.mean(np.square(record["dW"], dtype=float))) for record in records]
+        ax = axes_or_new(ax)
+        name = None if label is None else as_text(label)
+        ax.plot(np.arange(1, len(sizes) + 1), sizes, "o-", label=name)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        ax.set_xlabel("layer with weights, counted from the input")
+    elif isinstance(source, ActivationMonitor):
+        if not source.gradients:
+            raise ValueError("the monitor has no gradients: give it y as well, and pass it to fit")
+        ax = axes_or_new(ax)
+        for position, values in source.gradients.items():
+            name = as_text(f"{prefix}{position}: {source.names[position]}")
+            ax.plot(source.steps, values, label=name)
+        ax.set_xlabel("step")
+    else:
+        raise TypeError(
+            f"expected model.trace(X, y) or an ActivationMonitor, not {type(source).__name__}"
+        )
+    ax.set_yscale("log", nonpositive="mask")
+    ax.set_ylabel("gradient (root mean square)")
+    if name is not None:
+        ax.legend()
     return ax
