@@ -154,6 +154,8 @@ def test_several_outputs_each_on_its_own_scale(line):
         ({"class_weight": {0: -1, 1: 2}}, {}, "class_weight"),
         ({}, {"y": [0, 1]}, "200 rows"),
         ({}, {"y": [1] * 200}, "one class"),
+        ({}, {"y": [1, "a"] * 100}, "mixes text"),
+        ({}, {"y": ["a", np.nan] * 100}, "missing values, first in row 1"),
         ({}, {"sample_weight": [-1] * 200}, "negative"),
         ({}, {"X_val": [[1, 2]]}, "both X_val and y_val"),
         ({}, {"X_val": pd.DataFrame({"a": [1], "b": [2]}), "y_val": [5]}, r"lacks: \[5\]"),

@@ -222,6 +222,13 @@ def test_polars_reads_like_pandas():
         Schema(pl.DataFrame({"x": [[1], [2]]}), None, "Model")
 
 
+def test_gaps_in_arrow_categories_stay_gaps():
+    pa = pytest.importorskip("pyarrow")
+    values = pd.Categorical([5, None, 7, 5])
+    schema, arrow = schema_of(values), pa.Table.from_pandas(pd.DataFrame({"x": values}))
+    assert_array_equal(schema.read(arrow).codes, read(schema, values).codes)
+
+
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(st.floats(), min_size=1, max_size=20))
 def test_numbers_survive_being_written_as_text(values):

@@ -140,8 +140,9 @@ def _cells_of(series: nw.Series[Any]) -> Cells:
     in_utc = isinstance(dtype, nw.Datetime) and dtype.time_zone is not None
     if in_utc:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    array = series.to_numpy()
+    declared = dtype in (nw.Categorical, nw.Enum)
+    # Arrow's to_numpy fills the gaps of a categorical column with one of its categories.
+    array = np.fromiter(series.to_list(), dtype=object) if declared else series.to_numpy()
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {series.name!r} holds some.")
-    declared = dtype in (nw.Categorical, nw.Enum)
     return Cells(series.name, array, declared_categorical=declared, in_utc=in_utc)

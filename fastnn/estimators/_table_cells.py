@@ -100,8 +100,8 @@ def measure(value: Any) -> tuple[str, float]:
     label = label_of(value)
     if not label or label in _GAP_SIGNS:
         return GAP, math.nan
-    if isinstance(value, numbers.Real | Decimal):
-        return NUMBER, float(value)
+    if isinstance(value, numbers.Real | Decimal) and not isinstance(value, int):
+        return NUMBER, float(value)  # an int could overflow here, so it is read from its label
     if isinstance(value, dt.timedelta):
         return DURATION, value.total_seconds()
     if isinstance(value, dt.time):

@@ -151,7 +151,8 @@ class TabularEstimator(BaseEstimator):
 
 
 def target_array(y: Any, name: str, rows: int) -> np.ndarray:
-    array = np.asarray(y)
+    # NumPy would turn a NaN in a list of strings into the label "nan".
+    array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if array.ndim == 0 or len(array) != rows:
         raise ValueError(f"{name} has shape {array.shape}, but its table has {rows} rows.")
     if array.dtype == object:

@@ -86,8 +86,11 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def _check_target(self, y: Any, name: str, rows: int) -> np.ndarray:
         labels = column_or_1d(target_array(y, name, rows), warn=True)
-        if labels.dtype == object and not any(isinstance(label, str) for label in labels):
-            labels = np.array(labels.tolist())  # integers or booleans held as objects
+        if labels.dtype == object:
+            if len({isinstance(label, str) for label in labels}) > 1:
+                raise ValueError(f"{name} mixes text with other labels. Convert it to one type.")
+            if not isinstance(labels[0], str):  # integers or booleans held as objects
+                labels = np.array(labels.tolist())
         check_classification_targets(labels)
         return labels
 
