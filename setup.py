@@ -34,6 +34,7 @@ BUILDS_BY_MACHINE = {
 FLAGS = [
     "-O3",
     "-g0",
+    "-falign-loops=32",
     "-fno-math-errno",
     "-ffp-contract=off",  # see `fused` in src_c/vector.h
     "-fno-strict-aliasing",

@@ -1,4 +1,4 @@
-/* What a team of threads needs: its size, a barrier, and the floating-point mode. */
+/* What a team of threads needs: its size, a barrier, claims on tasks, and the floating-point mode. */
 #ifndef FASTNN_TEAM_H
 #define FASTNN_TEAM_H
 
@@ -47,25 +47,40 @@ static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %
 #define relax()
 #endif
 
-/* Padded on both sides, so that nothing else shares the cache line that threads fight over. */
+/* Padded, so that nothing else shares a cache line that threads fight over. */
 typedef struct {
-    char before[128];
-    atomic_llong arrivals;
-    char after[128];
-} Barrier;
+    char before[120];
+    atomic_llong value;
+} Counter;
+
+#define MOST_TASKS 32 /* as in _engine/planner.py */
+
+typedef struct {
+    Counter arrivals, claimed_in[MOST_TASKS];
+    char after[120];
+} Team;
+
+static inline void team_reset(Team *team) {
+    atomic_init(&team->arrivals.value, 0);
+    for (int task = 0; task < MOST_TASKS; task++) atomic_init(&team->claimed_in[task].value, -1);
+}
+
+/* True for exactly one of the threads that ask for this task in this phase. */
+static inline int claim_task(Team *team, int task, long long phase) {
+    return atomic_exchange_explicit(&team->claimed_in[task].value, phase, memory_order_relaxed) != phase;
+}
 
 #define SPINS_BEFORE_YIELDING 100
 
 /* Returns once `expected` arrivals have been counted since the start. Waiting threads soon offer
  * their core to others: on a shared machine the thread they wait for may need it. */
-static inline void barrier_wait(Barrier *barrier, long long expected) {
-    atomic_fetch_add_explicit(&barrier->arrivals, 1, memory_order_acq_rel);
-    for (int spins = 0; atomic_load_explicit(&barrier->arrivals, memory_order_acquire) < expected;) {
+static inline void barrier_wait(Team *team, long long expected) {
+    atomic_llong *arrivals = &team->arrivals.value;
+    atomic_fetch_add_explicit(arrivals, 1, memory_order_acq_rel);
+    for (int spins = 0; atomic_load_explicit(arrivals, memory_order_acquire) < expected;) {
         if (spins < SPINS_BEFORE_YIELDING) spins++, relax();
         else sched_yield();
     }
 }
-
-static inline void barrier_reset(Barrier *barrier) { atomic_init(&barrier->arrivals, 0); }
 
 #endif

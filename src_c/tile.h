@@ -18,24 +18,41 @@
 
 /* A column of tiles. Element (i, k) of A is a[i * a_row + k * a_step]. */
 typedef struct {
-    const real *a, *b, *start;
+    const real *a, *b, *start, *next;
     real *c;
     ptrdiff_t depth, a_row, a_step, b_row, start_row, c_row;
+    ptrdiff_t next_rows; /* rows of A, from `next` on, that the tiles are to prefetch */
+    int more;            /* another strip follows, to the right */
 } Strip;
 
+/* A tile this deep has time to fetch a row of A for later, and to claim the part of C to its right,
+ * which may be in another core's cache. */
+#define DEEP 48
+INLINE void look_ahead(Strip *s, real *right, const int rows) {
+    if (s->next_rows > 0) {
+        for (ptrdiff_t k = 0; k < s->depth; k += CACHE_LINE / REAL_BYTES) prefetch(s->next + k);
+        s->next += s->a_row, s->next_rows--;
+    }
+    if (s->more)
+        for (int i = 0; i < rows; i++) prefetch_to_write(right + i * s->c_row);
+}
+
 /* `rows` and `vectors` are constants at every call, so the loops over them unroll. */
-INLINE void tile(const Strip *s, ptrdiff_t first, const int rows, const int vectors) {
+INLINE void tile(Strip *s, ptrdiff_t first, const int rows, const int vectors) {
     const ptrdiff_t a_row = s->a_row, a_step = s->a_step, b_row = s->b_row, c_row = s->c_row;
     const real *a = s->a + first * a_row, *b = s->b;
     real *c = s->c + first * c_row;
     vec sum[MOST_ROWS][MOST_VECTORS];
 
+    const real *start = s->start + first * s->start_row;
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; i++)
+    for (int i = 0; i < rows; i++, start += s->start_row)
 #pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++)
-            sum[i][j] = ((const vec *)(s->start + (first + i) * s->start_row))[j];
+        for (int j = 0; j < vectors; j++) sum[i][j] = ((const vec *)start)[j];
 
+    if (s->depth >= DEEP) look_ahead(s, c + vectors * LANES, rows);
+
+#pragma GCC unroll 4
     for (ptrdiff_t k = s->depth; k > 0; k--, a += a_step, b += b_row)
 #pragma GCC unroll 8
         for (int i = 0; i < rows; i++) {
@@ -50,18 +67,19 @@ INLINE void tile(const Strip *s, ptrdiff_t first, const int rows, const int vect
         for (int j = 0; j < vectors; j++) ((vec *)(c + i * c_row))[j] = sum[i][j];
 }
 
-INLINE void tiles(const Strip *s, ptrdiff_t rows, const int vectors) {
+INLINE void tiles(Strip *s, ptrdiff_t rows, const int vectors) {
     const int full = TILE_ROWS(vectors);
-    for (ptrdiff_t first = 0, height; first < rows; first += height) {
-        /* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
-        ptrdiff_t left = rows - first;
-        height = left >= 2 * full ? full : left > full ? (left + 1) / 2 : left;
+    ptrdiff_t first = 0;
+    for (; rows - first >= 2 * full || rows - first == full; first += full) tile(s, first, full, vectors);
+    /* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
+    for (ptrdiff_t height; first < rows; first += height) {
+        height = rows - first > full ? (rows - first + 1) / 2 : rows - first;
 #define TILE_IF(n) if (n <= full && height == n) tile(s, first, n, vectors);
         TILE_IF(8) TILE_IF(7) TILE_IF(6) TILE_IF(5) TILE_IF(4) TILE_IF(3) TILE_IF(2) TILE_IF(1)
     }
 }
 
-static void multiply_strip(const Strip *s, ptrdiff_t rows, ptrdiff_t vectors) {
+static void multiply_strip(Strip *s, ptrdiff_t rows, ptrdiff_t vectors) {
     if (vectors == 1) tiles(s, rows, 1);
     else if (vectors == 2) tiles(s, rows, 2);
     else if (vectors == 3) tiles(s, rows, 3);

@@ -34,6 +34,19 @@
         square[i + n] = SHUFFLE(upper, lower, EACH_LANE(LOWER, n));    \
     }
 
+/* Interleaves rows i and i + 2 within each group of four lanes. Doing that twice transposes every
+ * 4 by 4 block, in one instruction a row where swapping 1 by 1 blocks would take two. */
+#define ZIP(lane, half) (((lane) & ~3) + (half) + ((lane) >> 1 & 1) + ((lane) & 1) * LANES)
+#if REAL_BYTES == 4
+INLINE void zip_rows(vec *four) {
+    vec a = four[0], b = four[1], c = four[2], d = four[3];
+    four[0] = SHUFFLE(a, c, EACH_LANE(ZIP, 0));
+    four[1] = SHUFFLE(a, c, EACH_LANE(ZIP, 2));
+    four[2] = SHUFFLE(b, d, EACH_LANE(ZIP, 0));
+    four[3] = SHUFFLE(b, d, EACH_LANE(ZIP, 2));
+}
+#endif
+
 /* Reads `rows` vectors (missing ones count as zero) and writes the first `columns` transposed. */
 INLINE void transpose_square(const real *from, ptrdiff_t from_stride, ptrdiff_t rows, real *to,
                              ptrdiff_t to_stride, ptrdiff_t columns) {
@@ -41,8 +54,13 @@ INLINE void transpose_square(const real *from, ptrdiff_t from_stride, ptrdiff_t 
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++)
         square[i] = i < rows ? *(const vec *)(from + i * from_stride) : splat(0);
+#if REAL_BYTES == 4
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i += 4) zip_rows(square + i), zip_rows(square + i);
+#else
     SWAP_BLOCKS(square, 1)
-#if LANES > 2
+#endif
+#if REAL_BYTES == 8 && LANES > 2
     SWAP_BLOCKS(square, 2)
 #endif
 #if LANES > 4
@@ -66,6 +84,8 @@ static void transpose(const real *from, ptrdiff_t from_stride, ptrdiff_t rows, p
             real *target = to + j * to_stride + i;
             if (rows - i >= LANES && columns - j >= LANES)
                 transpose_square(source, from_stride, LANES, target, to_stride, LANES);
+            else if (rows - i >= LANES)
+                transpose_square(source, from_stride, LANES, target, to_stride, columns - j);
             else
                 transpose_square(source, from_stride, rows - i, target, to_stride, columns - j);
         }

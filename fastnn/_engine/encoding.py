@@ -6,37 +6,36 @@ from struct import Struct
 
 from ..kernels._builds import kernel_codes
 from .memory import CACHE_LINE
-from .schedule import BATCH, Call, Stage
+from .schedule import BATCH, LOCAL, PANELS, Call, Stage
 
 MOST_OPERANDS, MOST_NUMBERS = 8, 10
 _SPLITS = {"-": 0, "s": 0, "S": 0, "r": 1, "R": 1, "c": 2, "C": 2, "P": 3}
-_LOCAL = 4
-_HEAD, _OPERAND, _STAGE = Struct("3q"), Struct("7q"), Struct("7q")
+_PRIVATE_SPLITS = {LOCAL: 4, PANELS: 5}
+_HEAD, _OPERAND, _STAGE = Struct("3q"), Struct("8q"), Struct("7q")
 _NUMBERS = Struct(f"{MOST_NUMBERS}d")
 _ABSENT = bytes(_OPERAND.size)
 
 
-def _encode_call(call: Call, itemsize: int) -> bytes:
+def _encode_call(call: Call, rows: int, itemsize: int) -> bytes:
     parts = [_HEAD.pack(kernel_codes()[call.kernel], len(call.operands), "P" in call.split)]
     for m, letter in zip(call.operands, call.split, strict=True):
         if m is None:
             parts.append(_ABSENT)
         else:
-            split, per_sample = _LOCAL if m.local else _SPLITS[letter], m.rows * m.batched
-            parts.append(
-                _OPERAND.pack(m.address, m.rows, m.columns, m.stride, split, per_sample, itemsize)
-            )
+            split = _PRIVATE_SPLITS[m.layout] if m.layout else _SPLITS[letter]
+            sizes = (m.rows, itemsize, m.rows * rows) if m.batched else (0, itemsize, m.rows)
+            parts.append(_OPERAND.pack(m.address, m.rows, m.columns, m.stride, split, *sizes))
     parts.append(_ABSENT * (MOST_OPERANDS - len(call.operands)))
     parts.append(_NUMBERS.pack(*call.numbers, *[0] * (MOST_NUMBERS - len(call.numbers))))
     return b"".join(parts)
 
 
-def encode(stages: list[Stage], itemsize: int) -> tuple[bytes, bytes]:
+def encode(stages: list[Stage], rows: int, itemsize: int) -> tuple[bytes, bytes]:
     encoded_stages: list[bytes] = []
     calls: list[bytes] = []
     for i, stage in enumerate(stages):
         first = len(calls)
-        calls += [_encode_call(call, itemsize) for call in stage.calls]
+        calls += [_encode_call(call, rows, itemsize) for call in stage.calls]
         unit = 1 if stage.extent == BATCH else CACHE_LINE // itemsize
         ends_phase = i + 1 == len(stages) or stages[i + 1].phase > stage.phase
         encoded_stages.append(

@@ -3,33 +3,42 @@
 from __future__ import annotations
 
 from .memory import CACHE_LINE
-from .schedule import BATCH, Matrix, Stage, Use
+from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 
-COLUMN_BLOCK_BYTES = 512
+COLUMN_BLOCK_BYTES = 1024
 SMALL_WEIGHTS = 4096  # up to here, weights and a short block of rows fit the first-level cache
-ROW_BLOCK, SHORT_ROW_BLOCK = 240, 96
+ROW_BLOCK, SHORT_ROW_BLOCK = 256, 96
+CACHED = (
+    2**17
+)  # a smaller matrix keeps its place, and so stays in the cache of the core that uses it
 WHOLE = 2**40
 
 
-def size_blocks(stage: Stage, tasks: int, itemsize: int) -> None:
-    """`tasks` is the number of shares that partial sums are kept for."""
+def size_blocks(stage: Stage, tasks: dict[int, int], itemsize: int) -> None:
+    """`tasks` is the number of shares that partial sums are kept for, by the extent split."""
     matrices = [matrix for call in stage.calls for matrix in call.operands if matrix is not None]
     if stage.extent == BATCH:
         weights = max((m.rows * m.columns for m in matrices if not m.batched), default=0)
         pixels = max(m.rows for m in matrices if m.batched)
         stage.block = max(1, (SHORT_ROW_BLOCK if weights <= SMALL_WEIGHTS else ROW_BLOCK) // pixels)
-    elif any(call.kernel == "convolution_weight_gradient" for call in stage.calls):
+        if pixels >= ROW_BLOCK or any("P" in call.split for call in stage.calls):
+            stage.tasks = tasks[BATCH]
+        return
+    stage.tasks = tasks.get(stage.extent, 0)
+    if any(call.kernel == "convolution_weight_gradient" for call in stage.calls):
         stage.block = WHOLE  # it makes its own blocks, and reads all of dZ for each
     else:
         stage.block = COLUMN_BLOCK_BYTES // itemsize
-    if any("P" in call.split for call in stage.calls):
-        stage.tasks = tasks
 
 
 def _is_over_by(use: Use, write: Use) -> bool:
     if use.stage is write.stage:
         return use.position <= write.position and use.letter.lower() == write.letter.lower()
     return use.stage.phase < write.stage.phase
+
+
+def _only_by_columns(matrix: Matrix) -> bool:
+    return all(use.letter in "cC" and use.stage.block < WHOLE for use in matrix.uses)
 
 
 def _take_over_dead_inputs(matrices: list[Matrix]) -> dict[Matrix, Matrix]:
@@ -43,6 +52,7 @@ def _take_over_dead_inputs(matrices: list[Matrix]) -> dict[Matrix, Matrix]:
             owner is not matrix
             and not (owner.kept or matrix.kept)
             and all(_is_over_by(use, matrix.uses[0]) for use in owner.uses)
+            and (_only_by_columns(matrix) or not _only_by_columns(owner))  # see PANELS below
         ):
             owners[matrix] = owner
             owner.uses += matrix.uses
@@ -66,10 +76,21 @@ def _pack(lives: list[tuple[int, int, int, Matrix]]) -> int:
     return total
 
 
-def place(matrices: list[Matrix], rows: int, itemsize: int) -> tuple[int, int]:
+def _layout(matrix: Matrix, one_team: bool) -> int:
+    if matrix.kept or not matrix.batched:
+        return SHARED
+    if all(use.letter in "rR" and use.stage is matrix.uses[0].stage for use in matrix.uses):
+        return LOCAL
+    return PANELS if one_team and _only_by_columns(matrix) else SHARED
+
+
+def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> tuple[int, int]:
     """Sets each address to an offset, and returns the bytes needed: shared, and for each thread.
 
-    A matrix that lives within one stage of rows is local: each thread needs only one block of it.
+    A matrix that lives within one stage of rows is LOCAL: each thread needs one block of it. One
+    that is only ever split by columns is stored as PANELS, block after block, because a core that
+    reads part of a row prefetches the rest and takes it from its neighbour. That needs the same
+    blocks in every stage, and so `one_team` of threads for the whole step.
     """
     matrices = [matrix for matrix in matrices if matrix.uses or matrix.kept]
     owners = _take_over_dead_inputs(matrices)
@@ -78,23 +99,22 @@ def place(matrices: list[Matrix], rows: int, itemsize: int) -> tuple[int, int]:
     for matrix in matrices:
         if owners[matrix] is not matrix:
             continue
-        uses, samples = matrix.uses, rows if matrix.batched else matrix.copies
-        matrix.local = (
-            matrix.batched
-            and not matrix.kept
-            and all(use.stage is uses[0].stage and use.letter in "rR" for use in uses)
-        )
-        if matrix.local:
+        uses, samples = matrix.uses, (rows if matrix.batched else 1) * matrix.copies
+        matrix.layout = _layout(matrix, one_team)
+        if matrix.layout == LOCAL:
             samples = min(rows, uses[0].stage.block)
             lives, times = local.setdefault(uses[0].stage, []), [use.position for use in uses]
-        elif matrix.kept or not matrix.batched:
+        elif matrix.kept or rows * matrix.rows * matrix.stride < CACHED or not matrix.batched:
             lives, times = shared, [-1, WHOLE]
         else:
             lives, times = shared, [use.stage.phase for use in uses]
-        size = -(-samples * matrix.rows * matrix.stride * itemsize // CACHE_LINE) * CACHE_LINE
+        stride = matrix.stride
+        if matrix.layout == PANELS:
+            stride += stride // 8 + CACHE_LINE // itemsize  # see `panel` in kernels/replay.pxi
+        size = -(-samples * matrix.rows * stride * itemsize // CACHE_LINE) * CACHE_LINE
         lives.append((min(times), max(times), size, matrix))
 
     sizes = _pack(shared), max(map(_pack, local.values()), default=0)
     for matrix, owner in owners.items():
-        matrix.address, matrix.local = owner.address, owner.local
+        matrix.address, matrix.layout = owner.address, owner.layout
     return sizes

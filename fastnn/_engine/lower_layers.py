@@ -21,7 +21,15 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
 
 def dense_forward(plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix) -> None:
     plan.work += plan.rows(Z) * W.rows * W.columns
-    plan.add("matmul", (A, W, b, Z), ("-ccC" if plan.shares_columns(Z) else "r--R",))
+    by_columns = plan.shares_columns(Z)
+    if A not in plan.split_inputs:
+        plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",))
+        return
+    partial = plan.temporary(1, Z.columns, batched=True)
+    partial.copies = plan.tasks_by_extent[A.columns]
+    plan.add("partial_matmul", (A, W, b, partial), ("cr-P",))
+    numbers = (partial.copies, plan.rows(Z) * partial.stride)
+    plan.add("sum_partials", (partial, Z), ("cC" if by_columns else "rR",), numbers)
 
 
 def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> None:
@@ -35,12 +43,13 @@ def dense_parameter_gradients(
     plan: Planner, dZ: Matrix, A: Matrix, dW: Matrix, db: Matrix | None
 ) -> None:
     plan.work += plan.rows(dZ) * dW.rows * dW.columns
+    # With no dA to compute, weights shared out as in the forward pass never leave their core.
+    is_last = dZ not in plan.backpropagated and A not in plan.split_inputs
     if plan.is_tall(dZ, A):
         partial = plan.partial(dW)
         plan.add("transpose_matmul", (A, dZ, partial), ("rrP",))
         plan.sum_partials(partial, dW)
-    elif dW.rows < dW.columns / 4 or (dZ not in plan.backpropagated and plan.shares_columns(dZ)):
-        # With no dA to compute, each thread's weights never leave its cache.
+    elif dW.rows < dW.columns / 4 or (is_last and plan.shares_columns(dZ)):
         plan.update_split[dW] = "c"
         plan.add("transpose_matmul", (A, dZ, dW), ("-cC",))
     else:

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..kernels import _threads
 from ..kernels._builds import LOSSES
-from ..kernels._threads import most_threads, threads_for
 from . import layout, lower_layers, lower_training, steps
+from .crowding import crowding
 from .encoding import encode
+from .fusion import fused_segments
 from .memory import allocate, require_memory
 from .planner import Planner
 from .program import Buffer, Program
 from .runner import Runner
-from .schedule import Matrix
+from .schedule import LOCAL, Matrix
 from .sources import SUBSET, Dataset
 
 # A thread is worth having for this many multiply-adds between two barriers. Below that, moving
 # the data between cores costs more than the thread saves.
-WORK_PER_THREAD_AND_PHASE = 400_000
+WORK_PER_THREAD_AND_PHASE = 500_000
 BYTES = np.dtype(np.uint8)
 
 
@@ -32,7 +35,7 @@ def _gather(
     plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
     for place, output in zip(places, outputs, strict=True):
         flat = output if output.rows == 1 else plan.temporary(1, output.rows * output.columns, True)
-        plan.add("gather", (picked, flat), ("rR",), (place,))
+        plan.add("gather", (picked, flat), ("-C" if flat in plan.split_inputs else "rR",), (place,))
         if flat is not output:
             plan.add("reshape", (flat, output), ("rR",))
 
@@ -42,7 +45,8 @@ def _lowerings() -> dict[str, Callable[..., None]]:
     table["check_finite"] = lambda plan, X: plan.add("check_finite", (X,), ("r",))
     table["scatter"] = lambda plan, X: plan.add("scatter", (X,), ("r",), (X.rows,))
     activations = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
-    for name in ["add", *(f"{a}_{way}" for a in activations for way in ("forward", "backward"))]:
+    passes = [f"{name}_{way}" for name in activations for way in ("forward", "backward")]
+    for name in ["add", "relu_dropout_backward", *passes]:
         table[name] = partial(lower_layers.elementwise, name)
     for name in ("max_pool", "max_pool_gradient", "average_pool", "average_pool_gradient"):
         table[name] = partial(lower_layers.pooling, name)
@@ -59,7 +63,7 @@ class NativeRunner(Runner):
         super().__init__(program)
         plan = Planner(program)
         self.bounds = [0]  # of the segments, in stages
-        for segment in program.segments:
+        for segment in fused_segments(program):
             for name, inputs, outputs, settings in segment:
                 operands = [plan.matrix(x) if type(x) is Buffer else x for x in inputs + outputs]
                 LOWERINGS[name](plan, *operands, **settings)
@@ -70,16 +74,19 @@ class NativeRunner(Runner):
 
         stages = plan.schedule.in_order()
         for stage in stages:
-            layout.size_blocks(stage, plan.tasks, plan.itemsize)
+            layout.size_blocks(stage, plan.tasks_by_extent, plan.itemsize)
         self.work = plan.work
         self.useful_threads = plan.work / max(1, plan.schedule.phases) / WORK_PER_THREAD_AND_PHASE
-        most = most_threads(self.useful_threads)
+        most = _threads.most_threads(self.useful_threads)
         workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
-        self.plan = plan.native.Plan(*encode(stages, plan.itemsize), workspace, most, program)
+        self.plan = plan.native.Plan(
+            *encode(stages, program.rows, plan.itemsize), workspace, most, program
+        )
 
     def _allocate(self, plan: Planner, threads: int) -> np.ndarray:
-        shared, local = layout.place(plan.temporaries, self.program.rows, plan.itemsize)
+        one_team = not self.program.interludes
+        shared, local = layout.place(plan.temporaries, self.program.rows, plan.itemsize, one_team)
         widest = max((matrix.columns for matrix in plan.temporaries), default=0)
         scratch = plan.native.scratch_bytes(widest, plan.outputs)
         purpose = f"a batch of {self.program.rows:,} rows"
@@ -88,7 +95,7 @@ class NativeRunner(Runner):
         self.base = plan.native.address_of(self.arena)
         for matrix in plan.temporaries:
             if matrix.address is not None:
-                matrix.address += scratch if matrix.local else self.base
+                matrix.address += scratch if matrix.layout == LOCAL else self.base
         return self.arena[shared:]
 
     def _bind(self, data: Dataset | None) -> None:
@@ -101,7 +108,7 @@ class NativeRunner(Runner):
                 self.plan.bind(SUBSET, data.subset)
 
     def threads_for(self, rows: float) -> int:
-        return threads_for(self.useful_threads * rows / self.program.rows)
+        return _threads.threads_for(self.useful_threads * rows / self.program.rows)
 
     def run(self, table: np.ndarray) -> None:
         if self.program.interludes:
@@ -111,9 +118,15 @@ class NativeRunner(Runner):
 
     def run_segment(self, segment: int, table: np.ndarray) -> None:
         self.step = table[0]
-        self.threads = self.threads_for(self.step[steps.ROWS])
+        threads = self.threads_for(self.step[steps.ROWS] if len(table) == 1 else self.program.rows)
+        self.threads = threads = _threads.forced or crowding.limit(threads)
         last = segment == len(self.program.interludes)
-        self.plan.run(table, self.bounds[segment], self.bounds[segment + 1], self.threads, last)
+        started, cpu_started = time.perf_counter(), time.process_time()
+        self.plan.run(table, self.bounds[segment], self.bounds[segment + 1], threads, last)
+        if threads > 1:
+            crowding.observe(
+                threads, time.perf_counter() - started, time.process_time() - cpu_started
+            )
 
     def _padded(self, buffer: Buffer) -> np.ndarray:
         matrix = self.matrices[buffer]

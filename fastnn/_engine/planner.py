@@ -10,10 +10,11 @@ import math
 from ..kernels._builds import build_for
 from .memory import CACHE_LINE, row_stride
 from .program import Buffer, Program
-from .schedule import Matrix, Schedule
+from .schedule import BATCH, Matrix, Schedule
 
 MOST_TASKS = 32
 TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
+INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 TALL = 8  # times more rows than columns
 
 
@@ -42,7 +43,23 @@ class Planner:
             default=1,
         )
         tasks = max(1, min(MOST_TASKS, program.rows, program.rows * pixels // TASK_ROWS))
-        self.tasks = 1 << tasks.bit_length() - 1  # a power of two divides evenly on most machines
+        self.tasks = _power_of_two(tasks)
+        self.tasks_by_extent = {BATCH: self.tasks}
+        self.split_inputs: set[Matrix] = set()
+        first = next((i for i in instructions if i.name != "gather"), None)
+        if program.training and first and first.name == "dense_forward":
+            self._consider_splitting(self.matrix(first.inputs[0]), first.outputs[0].shape[0])
+
+    def _consider_splitting(self, X: Matrix, units: int) -> None:
+        """Threads share out the columns of an input that is far wider than the first layer.
+
+        Then neither X nor W ever moves between cores; only partial sums of the small Z do.
+        """
+        rows, inputs = self.program.rows, X.columns
+        tasks = min(max(2, rows * inputs * units // INPUT_TASK_WORK), inputs // max(units, 64))
+        if tasks >= 2 and inputs >= 4 * units and not self.is_tall(X):
+            self.tasks_by_extent[inputs] = _power_of_two(min(tasks, MOST_TASKS))
+            self.split_inputs.add(X)
 
     def matrix(self, buffer: Buffer) -> Matrix:
         matrix = self.matrices.get(buffer)
@@ -102,6 +119,11 @@ class Planner:
             self.sum_partials(partial, sums)
         else:
             self.add("column_sums", (X, sums), ("cC",))
+
+
+def _power_of_two(most: int) -> int:
+    """Such a number of tasks divides evenly on most machines."""
+    return 1 << most.bit_length() - 1
 
 
 def _is_batch(output: object) -> bool:

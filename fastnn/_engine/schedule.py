@@ -16,6 +16,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 BATCH = 0  # the extent of a stage that is split by samples
+SHARED, LOCAL, PANELS = range(3)  # layouts; see `place` in layout.py
 
 
 class Matrix:
@@ -23,7 +24,7 @@ class Matrix:
 
     __slots__ = (
         *("rows", "columns", "stride", "batched", "kept", "copies", "address"),
-        *("uses", "since_written", "overwrites", "local"),
+        *("uses", "since_written", "overwrites", "layout"),
     )
 
     def __init__(self, rows: int, columns: int, stride: int, batched: bool) -> None:
@@ -34,7 +35,7 @@ class Matrix:
         self.uses: list[Use] = []
         self.since_written: list[Use] = []  # the last write and the reads after it
         self.overwrites: Matrix | None = None  # an input whose memory this may take, if it is dead
-        self.local = False
+        self.layout = SHARED
 
 
 class Call(NamedTuple):

@@ -21,25 +21,28 @@ cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept n
     cdef Py_ssize_t strip, i, j, width = vectors(Z)
     cdef vec* mean = <vec*>at.scratch
     cdef vec* squares = mean + width
+    cdef Matrix rows
     cdef vec total, centred, m = splat(Z.rows)
     for j in range(width):
         mean[j] = squares[j] = splat(0)
 
     # Measured from the first row, a constant column has exactly that constant as its mean.
     for strip in range(pieces_of(Z.rows, STRIP)):
+        rows = strip_of(Z, strip)
         for j in range(width):
             total = splat(0)
-            for i in range(strip * STRIP, strip_end(Z, strip)):
-                total = total + (row(Z, i)[j] - row(Z, 0)[j])
+            for i in range(rows.rows):
+                total = total + (row(rows, i)[j] - row(Z, 0)[j])
             mean[j] += total
     for j in range(width):
         mean[j] = row(Z, 0)[j] + mean[j] / m
 
     for strip in range(pieces_of(Z.rows, STRIP)):
+        rows = strip_of(Z, strip)
         for j in range(width):
             total = splat(0)
-            for i in range(strip * STRIP, strip_end(Z, strip)):
-                centred = row(Z, i)[j] - mean[j]
+            for i in range(rows.rows):
+                centred = row(rows, i)[j] - mean[j]
                 total = fused(centred, centred, total)
             squares[j] += total
 
@@ -52,9 +55,8 @@ cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept n
 cdef void batch_statistics(Matrix moments, Matrix mean, Matrix var, Py_ssize_t tasks,
                            Py_ssize_t gap, const Context* at) noexcept nogil:
     """Merges the tasks' moments, which lie `gap` reals apart."""
-    cdef Matrix total = Matrix(at.scratch, 3, mean.columns, vectors(mean) * LANES)
+    cdef Matrix total = zeroed_scratch(3, mean, at)
     cdef Py_ssize_t _task, j
-    clear(total)
     for _task in range(tasks):
         if moments.data[0] > 0:  # a short batch may leave a task without rows
             for j in range(vectors(mean)):
@@ -86,21 +88,20 @@ cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix 
                          Matrix dbeta, real eps, const Context* at) noexcept nogil:
     """dgamma = Σ dout Z_norm and dbeta = Σ dout"""
     cdef Py_ssize_t strip, i, j
-    cdef vec* r = <vec*>at.scratch
+    cdef Matrix rows, gradients, totals = zeroed_scratch(2, Z, at)
     cdef vec plain, weighted
-    for j in range(vectors(Z)):
-        r[j] = inverse_deviation(var, j, eps)
-    if not at.adding:
-        clear(dgamma)
-        clear(dbeta)
     for strip in range(pieces_of(Z.rows, STRIP)):
+        rows, gradients = strip_of(Z, strip), strip_of(dout, strip)
         for j in range(vectors(Z)):
             plain = weighted = splat(0)
-            for i in range(strip * STRIP, strip_end(Z, strip)):
-                plain = plain + row(dout, i)[j]
-                weighted = fused(row(dout, i)[j], row(Z, i)[j] - row(mean, 0)[j], weighted)
-            row(dbeta, 0)[j] += plain
-            row(dgamma, 0)[j] += weighted * r[j]
+            for i in range(rows.rows):
+                plain = plain + row(gradients, i)[j]
+                weighted = fused(row(gradients, i)[j], row(rows, i)[j] - row(mean, 0)[j], weighted)
+            row(totals, 0)[j] += plain
+            row(totals, 1)[j] += weighted
+    for j in range(vectors(Z)):
+        deliver(dbeta, j, row(totals, 0)[j], at)
+        deliver(dgamma, j, row(totals, 1)[j] * inverse_deviation(var, j, eps), at)
 
 
 cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, Matrix var,
@@ -121,6 +122,7 @@ cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, M
         slope[j] = row(dgamma, 0)[j] * r * share
         offset[j] = row(dbeta, 0)[j] * share
     for i in range(Z.rows):
+        claim_ahead(dZ, i)
         for j in range(vectors(Z)):
             through_statistics = fused(row(Z, i)[j] - row(mean, 0)[j], slope[j], offset[j])
             row(dZ, i)[j] = scale[j] * (row(dout, i)[j] - through_statistics)

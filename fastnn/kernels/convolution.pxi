@@ -27,48 +27,73 @@ cdef inline Window window(const double* n) noexcept nogil:
     return w
 
 
-cdef inline void add_run(real* target, const real* source, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j, whole = <size_t>count // LANES
-    for j in range(whole):
-        (<vec*>target)[j] += (<const vec*>source)[j]
-    for j in range(whole * LANES, count):
-        target[j] += source[j]
+cdef inline void add_onto(Matrix target, Matrix source) noexcept nogil:
+    cdef Py_ssize_t i, j, whole = <size_t>source.columns // LANES
+    for i in range(source.rows):
+        for j in range(whole):
+            row(target, i)[j] += row(source, i)[j]
+        for j in range(whole * LANES, source.columns):
+            cell(target, i, j)[0] += cell(source, i, j)[0]
 
 
-cdef inline void move_patches(Matrix image, Piece piece, const Window* w,
-                              bint unfolding) noexcept nogil:
+cdef inline void copy_onto(Matrix target, Matrix source, bint padded) noexcept nogil:
+    """Whole vectors spill into the columns to the right, which are filled later."""
+    cdef Py_ssize_t i, j
+    if not padded:
+        for i in range(source.rows):
+            copy_run(cell(target, i, 0), cell(source, i, 0), source.columns)
+    elif source.columns <= LANES:
+        for i in range(source.rows):
+            row(target, i)[0] = row(source, i)[0]
+    else:
+        for i in range(source.rows):
+            for j in range(vectors(source)):
+                row(target, i)[j] = row(source, i)[j]
+
+
+cdef void move_tap(Matrix image, Matrix patches, Py_ssize_t first_pixel, Py_ssize_t tap,
+                   Py_ssize_t channel, const Window* w, bint unfolding) noexcept nogil:
+    """Moves the columns of P that belong to one position in the window, a line at a time."""
+    cdef Py_ssize_t dy = tap // w.size_x - w.top, dx = tap % w.size_x - w.left
+    # Only the outputs from `inside` up to `beyond` find a pixel here; the others find padding.
+    cdef Py_ssize_t inside = pieces_of(max(0, -dx), w.stride_x)
+    cdef Py_ssize_t beyond = pieces_of(max(0, w.width - dx), w.stride_x)
+    cdef Py_ssize_t out_x = first_pixel % w.out_width, out_y = first_pixel // w.out_width
+    cdef Py_ssize_t sample = out_y // w.out_height, done = 0, run, y, begin, end
+    cdef Matrix line, pixels = Matrix(NULL, 0, patches.columns, w.stride_x * image.stride)
+    out_y %= w.out_height
+    while done < patches.rows:
+        run, y = min(w.out_width - out_x, patches.rows - done), out_y * w.stride_y + dy
+        line = row_block(patches, done, run)
+        begin = end = 0
+        if 0 <= y < w.height and inside < out_x + run and out_x < beyond:
+            begin, end = max(0, inside - out_x), min(run, beyond - out_x)
+            pixels.rows = end - begin
+            pixels.data = cell(image, (sample * w.height + y) * w.width
+                               + (out_x + begin) * w.stride_x + dx, channel)
+            if unfolding:
+                copy_onto(row_block(line, begin, pixels.rows), pixels, channel % LANES == 0)
+            else:
+                add_onto(pixels, row_block(line, begin, pixels.rows))
+        if unfolding:
+            clear(row_block(line, 0, begin))
+            clear(row_block(line, end, run - end))
+        done, out_x, out_y = done + run, 0, out_y + 1
+        if out_y == w.out_height:
+            sample, out_y = sample + 1, 0
+
+
+cdef void move_patches(Matrix image, Piece piece, const Window* w, bint unfolding) noexcept nogil:
     """Fills the piece from the image, or adds it back onto the image."""
-    cdef Py_ssize_t channels = image.columns, done = 0
-    cdef Py_ssize_t tap, channel, count, i, sample, out_y, out_x, y, x, run, k
-    cdef real* patch
-    cdef real* line
-    while done < piece.values.columns:  # one position in the window at a time
-        tap = (piece.first_column + done) // channels
-        channel = (piece.first_column + done) % channels
-        count = min(channels - channel, piece.values.columns - done)
-        i = 0
-        while i < piece.values.rows:  # one line of the output at a time
-            out_x = (piece.first_pixel + i) % w.out_width
-            out_y = (piece.first_pixel + i) // w.out_width % w.out_height
-            sample = (piece.first_pixel + i) // (w.out_width * w.out_height)
-            run = min(w.out_width - out_x, piece.values.rows - i)
-            y = out_y * w.stride_y + tap // w.size_x - w.top
-            x = out_x * w.stride_x + tap % w.size_x - w.left
-            line = NULL
-            if 0 <= y < w.height:
-                line = cell(image, (sample * w.height + y) * w.width, channel)
-            for k in range(i, i + run):
-                patch = cell(piece.values, k, done)
-                if line and 0 <= x < w.width:
-                    if unfolding:
-                        copy_run(patch, line + x * image.stride, count)
-                    else:
-                        add_run(line + x * image.stride, patch, count)
-                elif unfolding:
-                    memset(patch, 0, count * sizeof(real))
-                x += w.stride_x
-            i += run
-        done += count
+    cdef Py_ssize_t tap, channel, done = 0
+    cdef Matrix part = piece.values
+    while done < piece.values.columns:
+        tap = (piece.first_column + done) // image.columns
+        channel = (piece.first_column + done) % image.columns
+        part.data = cell(piece.values, 0, done)
+        part.columns = min(image.columns - channel, piece.values.columns - done)
+        move_tap(image, part, piece.first_pixel, tap, channel, w, unfolding)
+        done += part.columns
 
 
 cdef enum:  # which of the three products `convolve` computes
@@ -90,7 +115,8 @@ cdef void convolve(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, W
         k = 0
         while k < Wt.rows:
             W_block = row_block(Wt, k, min(depth, Wt.rows - k))
-            P = Matrix(at.scratch + PRODUCT_SCRATCH, Z_block.rows, W_block.rows, depth | 16)
+            P = Matrix(at.scratch + PRODUCT_SCRATCH, Z_block.rows, W_block.rows,
+                       (depth + 16) | 16)  # room to spill, in an odd number of cache lines
             piece = Piece(P, pixel, at.first_column + k)
             if result == CONVOLUTION_INPUT:
                 product(Z_block, W_block, NULL, P, TRANSPOSE_B, at.scratch)

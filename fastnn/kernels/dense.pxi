@@ -8,6 +8,13 @@ cdef void matmul(Matrix A, Matrix B, Matrix bias, Matrix C, const Context* at) n
     product(A, B, bias.data, C, 0, at.scratch)
 
 
+cdef void partial_matmul(Matrix A, Matrix B, Matrix bias, Matrix C,
+                         const Context* at) noexcept nogil:
+    """What some of A's columns add to the product. The first ones bring the bias."""
+    product(A, B, NULL if at.first_column else bias.data, C, ADD_TO_C if at.adding else 0,
+            at.scratch)
+
+
 cdef void matmul_by_transpose(Matrix A, Matrix B, Matrix bias, Matrix C,
                               const Context* at) noexcept nogil:
     product(A, B, bias.data, C, TRANSPOSE_B, at.scratch)

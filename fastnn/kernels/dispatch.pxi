@@ -13,10 +13,12 @@ cpdef enum Kernel:
     K_COLUMN_SUMS
     K_SUM_PARTIALS
     K_MATMUL
+    K_PARTIAL_MATMUL
     K_MATMUL_BY_TRANSPOSE
     K_TRANSPOSE_MATMUL
     K_RELU_FORWARD
     K_RELU_BACKWARD
+    K_RELU_DROPOUT_BACKWARD
     K_LEAKY_RELU_FORWARD
     K_LEAKY_RELU_BACKWARD
     K_SIGMOID_FORWARD
@@ -65,7 +67,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     if kernel == K_PICK_ROWS:
         pick_rows(x[0], <uint32_t>n[0], n[1] != 0, <uint64_t>n[2], at)
     elif kernel == K_GATHER:
-        gather(x[0], x[1], <int>n[0], at.sources)
+        gather(x[0], x[1], <int>n[0], at)
     elif kernel == K_CHECK_FINITE:
         check_finite(x[0], at.step)
     elif kernel == K_SCATTER:
@@ -82,6 +84,8 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         sum_partials(x[0], x[1], <Py_ssize_t>n[0], <Py_ssize_t>n[1])
     elif kernel == K_MATMUL:
         matmul(x[0], x[1], x[2], x[3], at)
+    elif kernel == K_PARTIAL_MATMUL:
+        partial_matmul(x[0], x[1], x[2], x[3], at)
     elif kernel == K_MATMUL_BY_TRANSPOSE:
         matmul_by_transpose(x[0], x[1], x[2], x[3], at)
     elif kernel == K_TRANSPOSE_MATMUL:
@@ -89,7 +93,9 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_RELU_FORWARD:
         each(relu, x[0], x[0], 0, x[1])
     elif kernel == K_RELU_BACKWARD:
-        each(relu_gradient, x[0], x[1], 0, x[2])
+        each(relu_gradient, x[0], x[1], 1, x[2])
+    elif kernel == K_RELU_DROPOUT_BACKWARD:
+        each(relu_gradient, x[0], x[1], n[0], x[2])
     elif kernel == K_LEAKY_RELU_FORWARD:
         each(leaky_relu, x[0], x[0], n[0], x[1])
     elif kernel == K_LEAKY_RELU_BACKWARD:

@@ -15,6 +15,7 @@ cdef void dropout(Matrix A, Matrix out, Matrix mask, double p, uint64_t seed,
     cdef uint64_t first_key = hash64(seed) + at.first_sample * rows_per_sample
     cdef uint32_t key, first = at.first_column
     for i in range(A.rows):
+        claim_ahead(out, i)
         key = <uint32_t>hash64(first_key + i)
         for j in range(vectors(A)):
             row(out, i)[j] = row(A, i)[j] * where_kept(key, first + j * LANES, threshold, scale)

@@ -5,7 +5,8 @@ cdef enum:  # in the order of LOSSES in _builds.py
     MSE, MAE, HUBER, POISSON, BINARY_CROSS_ENTROPY, CROSS_ENTROPY
 
 cdef enum:
-    LOSS_ROWS = 4 * LANES  # several vectors of samples at a time hide the latency of exp and log
+    GROUP = 4  # vectors of samples at a time, which hides the latency of exp and log
+    LOSS_ROWS = GROUP * LANES
 
 
 cdef inline vec sign(vec x) noexcept nogil:
@@ -34,32 +35,39 @@ cdef inline vec element_loss(int kind, vec* z, vec y, vec delta) noexcept nogil:
     return relu(logit, logit, logit) - logit * y + vlog(1 + exponential)
 
 
-cdef inline vec softmax_loss(Matrix Z, Matrix Y, Py_ssize_t v, real smoothing) noexcept nogil:
-    """The same for cross-entropy, over all outputs of the samples in vector v."""
-    cdef Py_ssize_t j
-    cdef vec largest = row(Z, 0)[v], total = splat(0), mass = splat(0), agreement = splat(0)
-    cdef vec shifted, target, scale
+cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, vec* value) noexcept nogil:
+    """The same for cross-entropy, over all outputs of a group of samples."""
+    cdef Py_ssize_t j, v
+    cdef vec[GROUP] largest, total, mass
+    cdef vec shifted, target
     cdef real keep = 1 - smoothing, spread = smoothing / Z.rows
+    for v in range(GROUP):
+        largest[v] = row(Z, 0)[v]
+        total[v] = mass[v] = value[v] = splat(0)
     for j in range(1, Z.rows):
-        largest = where_less(largest, row(Z, j)[v], row(Z, j)[v], largest)
+        for v in range(GROUP):
+            largest[v] = where_less(largest[v], row(Z, j)[v], row(Z, j)[v], largest[v])
     for j in range(Z.rows):
-        shifted = row(Z, j)[v] - largest
-        target = row(Y, j)[v] * keep + spread
-        row(Y, j)[v] = target
-        row(Z, j)[v] = vexp(shifted)
-        total = total + row(Z, j)[v]
-        mass = mass + target
-        agreement = fused(target, shifted, agreement)
-    scale = mass / total
+        for v in range(GROUP):
+            shifted = row(Z, j)[v] - largest[v]
+            target = fused(row(Y, j)[v], splat(keep), splat(spread))
+            row(Y, j)[v] = target
+            row(Z, j)[v] = vexp(shifted)
+            total[v] += row(Z, j)[v]
+            mass[v] += target
+            value[v] -= target * shifted
+    for v in range(GROUP):
+        value[v] += mass[v] * vlog(total[v])
+        mass[v] = mass[v] / total[v]
     for j in range(Z.rows):
-        row(Z, j)[v] = row(Z, j)[v] * scale - row(Y, j)[v]
-    return mass * vlog(total) - agreement
+        for v in range(GROUP):
+            row(Z, j)[v] = row(Z, j)[v] * mass[v] - row(Y, j)[v]
 
 
 cdef inline void read_column(Matrix M, real* values) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(LOSS_ROWS):
-        values[i] = cell(M, i, 0)[0] if i < M.rows else 0
+    for i in range(M.rows):
+        values[i] = cell(M, i, 0)[0]
 
 
 cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses, Matrix dout,
@@ -78,22 +86,23 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
     for group in range(pieces_of(out.rows, LOSS_ROWS)):
         first = group * LOSS_ROWS
         count = min(<Py_ssize_t>LOSS_ROWS, out.rows - first)
-        Z.columns = Y.columns = count
+        if count < LOSS_ROWS:  # the lanes without a sample must hold numbers too
+            clear(Matrix(at.scratch, 2 * outputs + 3, LOSS_ROWS, LOSS_ROWS))
         transpose(cell(out, first, 0), out.stride, count, outputs, Z.data, Z.stride)
         if y.columns == outputs:
             transpose(cell(y, first, 0), y.stride, count, outputs, Y.data, Y.stride)
         else:
             read_column(row_block(y, first, count), <real*>labels)
             for j in range(outputs):
-                for v in range(vectors(Y)):
+                for v in range(GROUP):
                     row(Y, j)[v] = where_equal(labels[v], splat(j), splat(1), splat(0))
         if weights.data:
             read_column(row_block(weights, first, count), <real*>weight)
 
-        for v in range(vectors(Z)):
-            if kind == CROSS_ENTROPY:
-                value[v] = softmax_loss(Z, Y, v, setting)
-            else:
+        if kind == CROSS_ENTROPY:
+            softmax_loss(Z, Y, setting, value)
+        for v in range(GROUP):
+            if kind != CROSS_ENTROPY:
                 value[v] = splat(0)
                 for j in range(outputs):
                     value[v] += element_loss(kind, &row(Z, j)[v], row(Y, j)[v], splat(setting))

@@ -36,10 +36,14 @@ cdef extern from "product.h" nogil:
     ctypedef struct Matrix:
         real* data
         Py_ssize_t rows, columns, stride
-    enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, PRODUCT_SCRATCH
+    enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, PRODUCT_SCRATCH, ROWS_AHEAD, LINE
     void product(Matrix A, Matrix B, const real* bias, Matrix C, int flags, real* scratch)
     void transpose(const real* source, Py_ssize_t source_stride, Py_ssize_t rows,
                    Py_ssize_t columns, real* target, Py_ssize_t target_stride)
+
+cdef extern from "each.h" nogil:
+    void each(vec (*formula)(vec, vec, vec) noexcept nogil, Matrix X, Matrix Y, real setting,
+              Matrix out)
 
 cdef enum:
     # Column sums take this many rows at a time: that reads memory in order and rounds less.
@@ -84,12 +88,20 @@ cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most,
     return pieces_of(pieces_of(total, pieces_of(total, most)), unit) * unit
 
 
-cdef inline Py_ssize_t strip_end(Matrix M, Py_ssize_t strip) noexcept nogil:
-    return min((strip + 1) * STRIP, M.rows)
-
-
 cdef inline Matrix row_block(Matrix M, Py_ssize_t first, Py_ssize_t rows) noexcept nogil:
     return Matrix(cell(M, first, 0), rows, M.columns, M.stride)
+
+
+cdef inline Matrix strip_of(Matrix M, Py_ssize_t strip) noexcept nogil:
+    return row_block(M, strip * STRIP, min(M.rows - strip * STRIP, <Py_ssize_t>STRIP))
+
+
+cdef inline void claim_ahead(Matrix M, Py_ssize_t i) noexcept nogil:
+    """Asks early for a later row that is to be written, as another core may still hold a copy."""
+    cdef Py_ssize_t line
+    if i + ROWS_AHEAD < M.rows and M.columns * sizeof(real) > 2 * CACHE_LINE:
+        for line in range(pieces_of(M.columns * sizeof(real), CACHE_LINE)):
+            prefetch_to_write(<char*>row(M, i + ROWS_AHEAD) + line * CACHE_LINE)
 
 
 cdef inline void clear(Matrix M) noexcept nogil:
@@ -111,20 +123,6 @@ cdef inline void copy_run(real* target, const real* source, Py_ssize_t count) no
     (<vec*>(target + count - LANES))[0] = (<const vec*>(source + count - LANES))[0]
 
 
-ctypedef vec (*Formula)(vec x, vec y, vec setting) noexcept nogil
-
-
-cdef inline void each(Formula formula, Matrix X, Matrix Y, real setting, Matrix out) noexcept nogil:
-    """out = formula(X, Y, setting), element by element. The compiler inlines the formula."""
-    cdef Py_ssize_t i, j, rows = out.rows, width = vectors(out)
-    cdef vec constant = splat(setting)
-    if X.stride == Y.stride == out.stride == width * LANES:  # no gaps: one long row
-        rows, width = 1, rows * width
-    for i in range(rows):
-        for j in range(width):
-            row(out, i)[j] = formula(row(X, i)[j], row(Y, i)[j], constant)
-
-
 cdef inline vec plus(vec x, vec y, vec _) noexcept nogil:
     return x + y
 
@@ -133,29 +131,42 @@ cdef inline vec times_setting(vec x, vec _, vec factor) noexcept nogil:
     return x * factor
 
 
+cdef inline Matrix zeroed_scratch(Py_ssize_t rows, Matrix like, const Context* at) noexcept nogil:
+    """Running sums stay here: in a shared row, neighbouring cores would fight over them."""
+    cdef Matrix M = Matrix(at.scratch, rows, like.columns, vectors(like) * LANES)
+    clear(M)
+    return M
+
+
+cdef inline void deliver(Matrix sums, Py_ssize_t j, vec value, const Context* at) noexcept nogil:
+    row(sums, 0)[j] = row(sums, 0)[j] + value if at.adding else value
+
+
 cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
     cdef Py_ssize_t strip, i, j
+    cdef Matrix rows, totals = zeroed_scratch(1, X, at)
     cdef vec total
-    if not at.adding:
-        clear(sums)
     for strip in range(pieces_of(X.rows, STRIP)):
+        rows = strip_of(X, strip)
         for j in range(vectors(X)):
-            total = splat(0)
-            for i in range(strip * STRIP, strip_end(X, strip)):
-                total = total + row(X, i)[j]
-            row(sums, 0)[j] += total
+            total = row(rows, 0)[j]
+            for i in range(1, rows.rows):
+                total = total + row(rows, i)[j]
+            row(totals, 0)[j] += total
+    for j in range(vectors(X)):
+        deliver(sums, j, row(totals, 0)[j], at)
 
 
 cdef void sum_partials(Matrix first, Matrix out, Py_ssize_t tasks, Py_ssize_t gap) noexcept nogil:
     """Adds the tasks' partial sums, which lie `gap` reals apart, always in the same order."""
-    cdef Py_ssize_t task, i, j
-    cdef vec total
-    for i in range(out.rows):
-        for j in range(vectors(out)):
-            total = splat(0)
-            for task in range(tasks):
-                total = total + (<vec*>cell(first, i, task * gap))[j]
-            row(out, i)[j] = total
+    cdef Py_ssize_t task
+    cdef Matrix partial = first
+    for task in range(tasks):
+        if task:
+            each(plus, out, partial, 0, out)
+        else:
+            each(times_setting, partial, partial, 1, out)
+        partial.data += gap
 
 
 cdef double grand_total(Matrix X) noexcept nogil:

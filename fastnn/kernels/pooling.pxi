@@ -9,14 +9,16 @@ cdef struct Patch:  # the part of a window that lies inside the image
 
 cdef inline void patch_maximum(Matrix A, Patch p, vec* out) noexcept nogil:
     cdef Py_ssize_t j, y, x
-    cdef vec best, value
+    cdef vec* pixel
+    cdef vec larger
     for j in range(vectors(A)):
-        best = row(A, p.corner)[j]
-        for y in range(p.height):
-            for x in range(p.width):
-                value = row(A, p.corner + y * p.line + x)[j]
-                best = where_equal(value, value, where_less(best, value, value, best), value)
-        out[j] = best  # NaN if any value was
+        out[j] = row(A, p.corner)[j]
+    for y in range(p.height):
+        for x in range(y == 0, p.width):
+            pixel = row(A, p.corner + y * p.line + x)
+            for j in range(vectors(A)):
+                larger = where_less(out[j], pixel[j], pixel[j], out[j])
+                out[j] = where_equal(pixel[j], pixel[j], larger, pixel[j])  # NaN wins
 
 
 cdef inline void patch_maximum_gradient(Matrix A, Matrix dA, Patch p, const vec* out,

@@ -8,11 +8,12 @@
 from cython.parallel cimport parallel
 
 cdef extern from "team.h" nogil:
-    ctypedef struct Barrier:
+    ctypedef struct Team:
         pass
     enum: HAS_OPENMP, FLUSH_SUBNORMALS
-    void barrier_reset(Barrier* barrier)
-    void barrier_wait(Barrier* barrier, long long expected)
+    void team_reset(Team* team)
+    bint claim_task(Team* team, int task, long long phase)
+    void barrier_wait(Team* team, long long expected)
     uint64_t get_float_mode()
     void set_float_mode(uint64_t mode)
     int omp_get_num_threads()
@@ -30,11 +31,13 @@ cdef enum:  # how an operand follows the split
     COLUMNS  # the block's columns
     PARTIAL  # each task has a copy of its own to sum into
     LOCAL    # the block's rows, which no other stage needs: each thread reuses one block's worth
+    PANELS   # the block's columns, which only this thread ever needs: stored apart from the others
 
 cdef struct Operand:
     int64_t address, rows, columns, stride, split
     int64_t rows_per_sample  # 0 unless the number of rows follows the batch
     int64_t item_bytes
+    int64_t most_rows        # in the largest batch
 
 cdef struct Call:
     int64_t kernel, operand_count, sums
@@ -57,7 +60,16 @@ cdef struct Job:
     Py_ssize_t stage_count, step_count
     char* workspace  # for each thread: scratch memory, then its LOCAL blocks
     Py_ssize_t workspace_bytes
-    Barrier barrier
+    Team team
+
+
+cdef inline Matrix panel(real* data, Py_ssize_t first, Py_ssize_t count, Py_ssize_t rows,
+                         Py_ssize_t most_rows) noexcept nogil:
+    """As in _engine/memory.py, long rows take an odd number of lines: one more in eight at most."""
+    cdef Py_ssize_t lines = pieces_of(count, LINE)
+    cdef Py_ssize_t start = first + first // (8 * LINE) * LINE
+    return Matrix(data + start * most_rows, rows, count,
+                  (lines | 1) * LINE if lines >= 8 else pieces_of(count, LANES) * LANES)
 
 
 cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t count,
@@ -69,23 +81,31 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
     elif operand.split == ROWS:
         scale = max(scale, 1)
         data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
-    elif operand.split == PARTIAL:
-        data += task * rows * operand.stride * operand.item_bytes
     else:
         if scale:
             rows = scale * <Py_ssize_t>at.step.rows
         if operand.split == COLUMNS:
             data, columns = data + first * operand.item_bytes, count
+        elif operand.split == PARTIAL:
+            data += task * operand.most_rows * operand.stride * sizeof(real)
+        elif operand.split == PANELS:
+            return panel(<real*>data, first, count, rows, operand.most_rows)
     return Matrix(<real*>data, rows, columns, operand.stride)
 
 
-cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize_t begin,
-                   Py_ssize_t end, Context* at) noexcept nogil:
+cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize_t tasks,
+                   Context* at) noexcept nogil:
     cdef Matrix matrices[MOST_OPERANDS]
     cdef const Call* call
-    cdef Py_ssize_t c, i, count, first = begin, block = end - begin
-    if block > stage.block:
-        block = even_share(block, stage.block, stage.unit)
+    cdef Py_ssize_t c, i, count, first, block, units
+    cdef Py_ssize_t begin = 0, end = stage.extent or <Py_ssize_t>at.step.rows
+    if tasks > 1:
+        units = pieces_of(end, stage.unit)
+        begin = units * task // tasks * stage.unit
+        end = min(units * (task + 1) // tasks * stage.unit, end)
+    first, block = begin, end - begin
+    if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
+        block = min(stage.block, even_share(block, stage.block, 32 if stage.block >= 96 else 1))
     while first < end:
         count = min(block, end - first)
         at.first_sample = 0 if stage.extent else first
@@ -105,18 +125,25 @@ cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize
                     clear(block_of(&job.calls[c].operands[i], 0, 0, task, at))
 
 
-cdef void run_share(const Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
-                    Context* at) noexcept nogil:
-    cdef Py_ssize_t extent = stage.extent or <Py_ssize_t>at.step.rows
-    cdef Py_ssize_t tasks = stage.tasks or threads
-    cdef Py_ssize_t task, units
-    if tasks == 1 and threads == 1:  # small networks would feel the divisions below
-        run_task(job, stage, 0, 0, extent, at)
+cdef void run_share(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
+                    long long phase, Context* at) noexcept nogil:
+    cdef Py_ssize_t task, other, owner, tasks = stage.tasks or threads
+    # Cores differ in speed, so a thread that is done takes over other threads' last samples.
+    cdef bint stealing = stage.extent == 0 and tasks > threads > 1
+    if threads == 1:  # small networks would feel the divisions below
+        for task in range(tasks):
+            run_task(job, stage, task, tasks, at)
         return
-    units = pieces_of(extent, stage.unit)
     for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
-        run_task(job, stage, task, units * task // tasks * stage.unit,
-                 min(units * (task + 1) // tasks * stage.unit, extent), at)
+        if stealing and not claim_task(&job.team, task, phase):
+            break
+        run_task(job, stage, task, tasks, at)
+    for other in range(1, threads if stealing else 0):
+        owner = (thread + other) % threads
+        task = tasks * (owner + 1) // threads - 1
+        while task > tasks * owner // threads and claim_task(&job.team, task, phase):
+            run_task(job, stage, task, tasks, at)
+            task -= 1
 
 
 cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
@@ -130,10 +157,10 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     for step in range(job.step_count):
         at.step = &job.steps[step]
         for s in range(job.stage_count):
-            run_share(job, &job.stages[s], thread, threads, &at)
+            run_share(job, &job.stages[s], thread, threads, arrivals, &at)
             if threads > 1 and job.stages[s].barrier:
                 arrivals += threads
-                barrier_wait(&job.barrier, arrivals)
+                barrier_wait(&job.team, arrivals)
     set_float_mode(callers_mode)
 
 
@@ -141,6 +168,6 @@ cdef void replay(Job* job, int threads) noexcept nogil:
     if threads == 1:  # without touching OpenMP, which hangs in a forked child
         work(job, 0, 1)
         return
-    barrier_reset(&job.barrier)
+    team_reset(&job.team)
     with parallel(num_threads=threads):
         work(job, omp_get_thread_num(), omp_get_num_threads())

@@ -8,7 +8,9 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 
 cdef enum:
     SHUFFLE_ROUNDS = 4
-    SHUFFLE_CHUNK = 64
+    SHUFFLE_CHUNK = 128
+    FEW_COLUMNS = 4
+    LINES_AHEAD = 48
 
 ctypedef fused stored:
     float
@@ -30,13 +32,15 @@ cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) n
     """A Feistel network: adding a hash of one digit to the other can be undone, so it permutes."""
     cdef Py_ssize_t i, turn
     cdef uint32_t low, high, low_mask = (<uint32_t>1 << s.low_bits) - 1
+    cdef uint32_t low_bits = s.low_bits, high_base = s.high_base, high_key, low_key
     for turn in range(SHUFFLE_ROUNDS):
+        high_key, low_key = s.keys[2 * turn], s.keys[2 * turn + 1]
         for i in range(count):
-            low, high = index[i] & low_mask, index[i] >> s.low_bits
-            high += (hash32(low + s.keys[2 * turn]) >> 16) * s.high_base >> 16
-            high = min(high, high - s.high_base)  # unsigned, so this is modulo high_base
-            low = (low + (hash32(high + s.keys[2 * turn + 1]) >> 16)) & low_mask
-            index[i] = high << s.low_bits | low
+            low, high = index[i] & low_mask, index[i] >> low_bits
+            high += (hash32(low + high_key) >> 16) * high_base >> 16
+            high = min(high, high - high_base)  # unsigned, so this is modulo high_base
+            low = (low + (hash32(high + low_key) >> 16)) & low_mask
+            index[i] = high << low_bits | low
 
 
 cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
@@ -44,7 +48,9 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
     """Writes a row number at the start of each row of `picked`. See reference/hashing.py."""
     cdef uint32_t index[SHUFFLE_CHUNK]
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
-    cdef Py_ssize_t i, chunk, done, count, first = <Py_ssize_t>at.step.start + at.first_sample
+    cdef Py_ssize_t i, chunk, done, count, number
+    cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
+    cdef Source inputs = at.sources[INPUTS], targets = at.sources[TARGETS]
     cdef Shuffle s
     if shuffled:
         s.low_bits = 2
@@ -65,7 +71,10 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
         for i in range(count):
             while index[i] >= n:  # two digits count a little past n: walk on until back inside
                 scramble(&s, index + i, 1)
-            row_number(picked, done + i)[0] = subset[index[i]] if subset else index[i]
+            number = subset[index[i]] if subset else index[i]
+            row_number(picked, done + i)[0] = number
+            prefetch(inputs.data + number * inputs.row_stride)
+            prefetch(targets.data + number * targets.row_stride)
 
 
 cdef inline int64_t* row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
@@ -82,16 +91,31 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
                        Matrix out) noexcept nogil:
     cdef Py_ssize_t i, j, step = source.column_stride // <Py_ssize_t>sizeof(stored)
     cdef Py_ssize_t row_step = source.row_stride // <Py_ssize_t>sizeof(stored)
+    cdef Py_ssize_t lines = out.columns * sizeof(stored) // CACHE_LINE + 1 if step == 1 else 1
+    cdef Py_ssize_t ahead = max(1, LINES_AHEAD // lines)
     cdef const stored* values
     cdef real* target
-    # Shuffled rows are far apart in memory; asking for them all first overlaps the waits.
-    for i in range(out.rows):
-        prefetch(data + row_number(picked, i)[0] * row_step)
-    for i in range(out.rows):
+    if out.columns <= FEW_COLUMNS:  # a loop of fixed length unrolls; pick_rows has prefetched
+        for i in range(out.rows):
+            values, target = data + row_number(picked, i)[0] * row_step, cell(out, i, 0)
+            row(out, i)[vectors(out) - 1] = splat(0)
+            for j in range(FEW_COLUMNS):
+                if j == out.columns:
+                    break
+                target[j] = <real>values[j * step]
+        return
+
+    for i in range(-ahead, out.rows):
+        if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
+            values = data + row_number(picked, i + ahead)[0] * row_step
+            for j in range(lines):
+                prefetch(<const char*>values + j * CACHE_LINE)
+        if i < 0:
+            continue
         values, target = data + row_number(picked, i)[0] * row_step, cell(out, i, 0)
         row(out, i)[vectors(out) - 1] = splat(0)
-        if out.columns == 1:
-            target[0] = <real>values[0]
+        if step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64):
+            copy_run(target, <const real*>values, out.columns)
         elif step == 1:
             for j in range(out.columns):
                 target[j] = <real>values[j]
@@ -100,8 +124,8 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
                 target[j] = <real>values[j * step]
 
 
-cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked,
-                        Matrix out) noexcept nogil:
+cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked, Matrix out,
+                        Py_ssize_t first_column) noexcept nogil:
     cdef Py_ssize_t i, entry, column, number
     cdef Py_ssize_t entries = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
     clear(out)
@@ -110,40 +134,42 @@ cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked
         # The indices were checked, but they are the caller's and may have changed since.
         for entry in range(max(0, integer_at(&sources[SPARSE_STARTS], number)),
                            min(entries, integer_at(&sources[SPARSE_STARTS], number + 1))):
-            column = integer_at(&sources[SPARSE_COLUMNS], entry)
+            column = integer_at(&sources[SPARSE_COLUMNS], entry) - first_column
             if 0 <= column < out.columns:
                 cell(out, i, column)[0] += <real>data[entry]
 
 
 cdef inline void gather_as(const stored* data, int place, Matrix picked, Matrix out,
-                           const Source* sources) noexcept nogil:
-    if place == INPUTS and sources[SPARSE_STARTS].data:
-        gather_sparse(data, sources, picked, out)
+                           const Context* at) noexcept nogil:
+    cdef const Source* source = &at.sources[place]
+    if place == INPUTS and at.sources[SPARSE_STARTS].data:
+        gather_sparse(data, at.sources, picked, out, at.first_column)
     else:
-        gather_dense(data, &sources[place], picked, out)
+        data = <const stored*>(<const char*>data + at.first_column * source.column_stride)
+        gather_dense(data, source, picked, out)
 
 
-cdef void gather(Matrix picked, Matrix out, int place, const Source* sources) noexcept nogil:
-    cdef const char* data = sources[place].data
-    cdef int kind = sources[place].kind
+cdef void gather(Matrix picked, Matrix out, int place, const Context* at) noexcept nogil:
+    cdef const char* data = at.sources[place].data
+    cdef int kind = at.sources[place].kind
     if kind == FLOAT32:
-        gather_as(<const float*>data, place, picked, out, sources)
+        gather_as(<const float*>data, place, picked, out, at)
     elif kind == FLOAT64:
-        gather_as(<const double*>data, place, picked, out, sources)
+        gather_as(<const double*>data, place, picked, out, at)
     elif kind == INT8:
-        gather_as(<const int8_t*>data, place, picked, out, sources)
+        gather_as(<const int8_t*>data, place, picked, out, at)
     elif kind == INT16:
-        gather_as(<const int16_t*>data, place, picked, out, sources)
+        gather_as(<const int16_t*>data, place, picked, out, at)
     elif kind == INT32:
-        gather_as(<const int32_t*>data, place, picked, out, sources)
+        gather_as(<const int32_t*>data, place, picked, out, at)
     elif kind == INT64:
-        gather_as(<const int64_t*>data, place, picked, out, sources)
+        gather_as(<const int64_t*>data, place, picked, out, at)
     elif kind == UINT8:
-        gather_as(<const uint8_t*>data, place, picked, out, sources)
+        gather_as(<const uint8_t*>data, place, picked, out, at)
     elif kind == UINT16:
-        gather_as(<const uint16_t*>data, place, picked, out, sources)
+        gather_as(<const uint16_t*>data, place, picked, out, at)
     else:
-        gather_as(<const uint32_t*>data, place, picked, out, sources)
+        gather_as(<const uint32_t*>data, place, picked, out, at)
 
 
 cdef void check_finite(Matrix X, Step* step) noexcept nogil:

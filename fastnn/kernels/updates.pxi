@@ -7,6 +7,7 @@ cdef void sgd(Matrix W, Matrix dW, Matrix velocity, double decay, real momentum,
     cdef real shrink = 1 - step.rate * decay, take = 1 - dampening
     cdef vec direction, v, minus_rate = splat(-step.rate)
     for i in range(W.rows):
+        claim_ahead(W, i)
         for j in range(vectors(W)):
             direction = row(dW, i)[j]
             if velocity.data:
@@ -23,6 +24,7 @@ cdef void rmsprop(Matrix W, Matrix dW, Matrix squares, double decay, real keep, 
     cdef real shrink = 1 - step.rate * decay
     cdef vec g, s, minus_rate = splat(-step.rate)
     for i in range(W.rows):
+        claim_ahead(W, i)
         for j in range(vectors(W)):
             g = row(dW, i)[j]
             s = fused(take * g, g, keep * row(squares, i)[j])
@@ -40,6 +42,7 @@ cdef void adam(Matrix W, Matrix dW, Matrix first, Matrix second, double decay, d
     cdef real corrected_eps = eps * root
     cdef vec g, m, v, minus_rate = splat(-step.rate * root / step.first_correction)
     for i in range(W.rows):
+        claim_ahead(W, i)
         for j in range(vectors(W)):
             g = row(dW, i)[j]
             m = fused(splat(take1), g, keep1 * row(first, i)[j])
