@@ -10,7 +10,6 @@ from ..reference._out import deliver
 from ._arrays import expect, expect_axes, floats, matrix, room, rooms
 from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
 
-
 # Small products take a few microseconds, so these two functions call no check that would pass.
 
 
