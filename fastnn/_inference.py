@@ -16,7 +16,6 @@ from ._engine.program import Buffer
 from ._engine.runner import Runner
 from ._engine.sources import INPUTS, READABLE, Dataset, Source
 from ._network import Network
-from ._recording import record_batch
 from .layers.base import BuiltIn
 from .layers.chain import record_forward
 
@@ -82,7 +81,7 @@ class Predictor:
         X = source.take(rows)
         if not self.native or X.dtype not in READABLE or not X.flags.aligned:
             with np.errstate(over="ignore"):
-                X = X.astype(self.network.dtype)
+                X = X.astype(self.network.dtype, order="C")
         if self.native:
             finite = self._run_natively(X.reshape(len(X), -1).view(X.dtype.type), out)
         elif finite := bool(np.isfinite(X).all()):
@@ -108,21 +107,20 @@ class Predictor:
         return NativeRunner(program)
 
     def _run_with_python(self, X: np.ndarray, out: np.ndarray) -> None:
-        data = Dataset(Source(np.ascontiguousarray(X)))
         try:
-            runner, output = self.idle.pop()
+            runner, x, output = self.idle.pop()
         except IndexError:
-            runner, output = self._record_with_python(data)
+            runner, x, output = self._record_with_python()
         table = steps.new_table(1)
         table[0, steps.ROWS] = len(X)
-        with runner.bound(data):
-            runner.run(table)
+        runner.step = table[0]
+        runner.write(x, X)
+        runner.run(table)
         out[...] = runner.read(output)
-        self.idle.append((runner, output))
+        self.idle.append((runner, x, output))
 
-    def _record_with_python(self, data: Dataset) -> tuple[Runner, Buffer]:
-        program = self.network.program(self.rows, training=False)
-        x = record_batch(self.network, program, data, [INPUTS], None)[INPUTS]
+    def _record_with_python(self) -> tuple[Runner, Buffer, Buffer]:
+        program, x = self.network.program(self.rows, training=False), Buffer(self.input_shape)
         output = record_forward(self.network.layers, program, x)
-        program.kept.add(output)
-        return self.network.runner(program), output
+        program.kept.update((x, output))
+        return self.network.runner(program), x, output

@@ -122,7 +122,8 @@ def _record_users_optimizer(
 ) -> None:
     def run(memory: Memory) -> None:
         lr, step = float(memory.step[steps.RATE]), int(memory.step[steps.MOMENT_COUNT])
-        updated = []  # copies first, so that an exception leaves the model as it was
+        # Copies first, so that an exception leaves the model as it was.
+        updated: list[tuple[Buffer, Any]] = []
         for parameter, kept in moments.items():
             W, dW, *arrays = map(memory.read, (parameter.value, parameter.gradient, *kept))
             W *= 1 - lr * optimizer.weight_decay * parameter.penalized

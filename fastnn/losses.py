@@ -132,7 +132,7 @@ class CrossEntropy(BuiltInLoss):
         for first, chunk in y.chunks():
             if len(wrong := np.flatnonzero(abs(chunk.sum(axis=1, dtype=float) - 1) > 1e-2)):
                 raise ValueError(
-                    f"row {first + wrong[0]} of {name} sums to {chunk[wrong[0]].sum():g}, but class "
+                    f"row {first + wrong[0]} of {name} sums to {chunk[wrong[0]].sum():g}, but "
                     "probabilities sum to 1; for several labels a row, use binary_cross_entropy"
                 )
 

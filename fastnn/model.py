@@ -271,6 +271,16 @@ class Sequential(Shortcuts):
                     self._last_update = Update(*settings)
                 self._last_update.run()
 
+    @property
+    def trainable(self) -> bool:
+        """Whether any layer is trainable. Assigning it freezes or thaws them all."""
+        return any(layer.trainable for layer in self._network.all_layers)
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for layer in self.layers:
+            layer.trainable = value
+
     def __repr__(self) -> str:
         return "Sequential([\n" + "".join(f"    {layer!r},\n" for layer in self.layers) + "])"
 

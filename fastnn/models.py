@@ -13,6 +13,7 @@ from .layers import (
     BatchNorm,
     Dense,
     Dropout,
+    Flatten,
     GlobalAvgPool2D,
     Inception,
     Layer,
@@ -51,12 +52,7 @@ _BN_INCEPTION = [
     (352, (192, 320), (160, 224), 128, "avg", 1),  # 5a
     (352, (192, 320), (192, 224), 128, "max", 1),  # 5b
 ]
-_SMALL_INCEPTION = [
-    (16, (16, 16), (16, 16), 16, "avg", 1),
-    (0, (24, 32), (16, 32), 0, "max", 2),
-    (32, (32, 48), (24, 32), 16, "avg", 1),
-    (48, (32, 48), (24, 32), 16, "max", 1),
-]
+_SMALL_INCEPTION = [(16, (32, 32), (16, 16), 16, "avg", 1)] * 2
 
 
 def mlp(
@@ -87,15 +83,15 @@ def mlp(
     return Sequential([*layers, Dense(outputs)], **options)
 
 
-def _inception_network(
-    stem: list[Layer], table: list, classes: int, batch_norm: bool, dropout: float, options: dict
-) -> Sequential:
-    modules = [
+def _modules(table: list, batch_norm: bool) -> list[Layer]:
+    return [
         Inception(*widths, pool=pool, stride=stride, batch_norm=batch_norm)
         for *widths, pool, stride in table
     ]
-    head = [GlobalAvgPool2D(), *([Dropout(dropout)] if dropout else [])]
-    return Sequential([*stem, *modules, *head, Dense(whole_number("classes", classes))], **options)
+
+
+def _classifier(classes: int, dropout: float) -> list[Layer]:
+    return [*([Dropout(dropout)] if dropout else []), Dense(whole_number("classes", classes))]
 
 
 def bn_inception(
@@ -112,13 +108,23 @@ def bn_inception(
         *convolution_block(192, 3, 1, batch_norm),
         MaxPool2D(3, stride=2, padding="same"),
     ]
-    model = _inception_network(stem, _BN_INCEPTION, classes, batch_norm, dropout, options)
-    return model.build((224, 224, 3))
+    body = [*stem, *_modules(_BN_INCEPTION, batch_norm), GlobalAvgPool2D()]
+    return Sequential([*body, *_classifier(classes, dropout)], **options).build((224, 224, 3))
 
 
 def small_inception(
     classes: int, *, batch_norm: bool = True, dropout: float = 0.0, **options: Any
 ) -> Sequential:
-    """The same design with four narrow modules, for 28×28 and 32×32 images of any depth."""
-    stem = [*convolution_block(32, 3, 1, batch_norm), MaxPool2D(2)]
-    return _inception_network(stem, _SMALL_INCEPTION, classes, batch_norm, dropout, options)
+    """A stem and two narrow Inception modules, for 28×28 and 32×32 images of any depth.
+
+    The last layer sees every position rather than their average: in small, centred images, where
+    a feature lies says much. The options are those of `bn_inception`.
+    """
+    stem = [
+        *convolution_block(16, 3, 1, batch_norm),
+        MaxPool2D(2),
+        *convolution_block(32, 3, 1, batch_norm),
+        MaxPool2D(2),
+    ]
+    body = [*stem, *_modules(_SMALL_INCEPTION, batch_norm), Flatten()]
+    return Sequential([*body, *_classifier(classes, dropout)], **options)
