@@ -12,6 +12,7 @@ import numpy as np
 from ._data import as_inputs, check_range
 from ._engine import steps
 from ._engine.native import NativeRunner
+from ._engine.planner import FEW_ROWS
 from ._engine.program import Buffer
 from ._engine.runner import Runner
 from ._engine.sources import INPUTS, READABLE, Dataset, Source
@@ -19,7 +20,7 @@ from ._network import Network
 from .layers.base import BuiltIn
 from .layers.chain import record_forward
 
-CHUNK_WORK = 1e9  # multiply-adds between two chances to press Ctrl-C
+CHUNK_WORK = 2.2e9  # multiply-adds between two chances to press Ctrl-C
 CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
 MOST_ROWS = 16384
 
@@ -33,14 +34,17 @@ class Predictor:
         self.input_shape, self.output_shape = network.input_shape, network.output_shape
         layers = network.all_layers
         self.native = network.backend == "native" and all(isinstance(x, BuiltIn) for x in layers)
+        # Runners not in use. A few rows get a program of their own, split by columns.
         self.idle: list[Any] = []
+        self.idle_for_few: list[NativeRunner] = []
 
         work, elements = 1, math.prod(self.input_shape) + math.prod(self.output_shape)
         for layer in layers:
             shape = layer.output_shape or ()
             weights = sum(math.prod(p.shape) for p in layer._parameters.values())
             work += weights * math.prod(shape[:-1]) + math.prod(shape)
-            elements += 0 if self.native else math.prod(shape)
+            flattens = len(shape) < len(layer.input_shape or ())
+            elements += math.prod(shape) if flattens or not self.native else 0
         cores = min(os.cpu_count() or 1, 16) if self.native else 1
         self.rows = int(max(cores, min(MOST_ROWS, CHUNK_WORK / work, CHUNK_ELEMENTS / elements)))
 
@@ -91,17 +95,18 @@ class Predictor:
             raise ValueError("X held NaN or infinity while it was being read")
 
     def _run_natively(self, X: np.ndarray, out: np.ndarray) -> bool:
+        idle, rows = (self.idle_for_few, FEW_ROWS) if len(X) <= FEW_ROWS else (self.idle, self.rows)
         try:
-            runner = self.idle.pop()
+            runner = idle.pop()
         except IndexError:
-            runner = self._record_natively()
-        finite = runner.plan.predict(X, out, runner.threads_for(len(X)))
-        self.idle.append(runner)
+            runner = self._record_natively(rows)
+        finite = runner.predict(X, out)
+        idle.append(runner)
         return finite
 
-    def _record_natively(self) -> NativeRunner:
-        program, x = self.network.program(self.rows, training=False), Buffer(self.input_shape)
-        program.call("gather", out=x, places=[INPUTS], rows=self.rows, shuffle_seed=None)
+    def _record_natively(self, rows: int) -> NativeRunner:
+        program, x = self.network.program(rows, training=False), Buffer(self.input_shape)
+        program.call("gather", out=x, places=[INPUTS], rows=rows, shuffle_seed=None)
         program.call("check_finite", x)
         program.call("scatter", record_forward(self.network.layers, program, x))
         return NativeRunner(program)

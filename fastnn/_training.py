@@ -23,7 +23,7 @@ from .schedules import Schedule
 BURST_SECONDS = 0.05  # native code returns about this often, so that Ctrl-C works
 SLOW_MACHINE = 4e9  # multiply-adds a second, assumed until a burst has been timed
 MOST_STEPS = 4096  # in one table
-STRETCH_WORK = 2e10  # short epochs run several at a time, up to about this much work
+STRETCH_WORK = 1e11  # short epochs run several at a time, up to about this much work
 
 
 class DivergenceError(FloatingPointError, ValueError):

@@ -14,6 +14,7 @@
 #define omp_get_thread_num() 0
 #define omp_get_max_threads() 1
 #define omp_get_num_procs() 1
+#define omp_get_wtime() 0.0
 #endif
 
 #ifdef _WIN32
@@ -56,12 +57,13 @@ typedef struct {
 #define MOST_TASKS 32 /* as in _engine/planner.py */
 
 typedef struct {
-    Counter arrivals, claimed_in[MOST_TASKS];
+    Counter arrivals, last_step, claimed_in[MOST_TASKS];
     char after[120];
 } Team;
 
 static inline void team_reset(Team *team) {
     atomic_init(&team->arrivals.value, 0);
+    atomic_init(&team->last_step.value, -1);
     for (int task = 0; task < MOST_TASKS; task++) atomic_init(&team->claimed_in[task].value, -1);
 }
 
@@ -69,6 +71,10 @@ static inline void team_reset(Team *team) {
 static inline int claim_task(Team *team, int task, long long phase) {
     return atomic_exchange_explicit(&team->claimed_in[task].value, phase, memory_order_relaxed) != phase;
 }
+
+/* One thread names the last step before that step's final barrier; all ask after it. */
+static inline void stop_after(Team *team, long long step) { team->last_step.value = step; }
+static inline int stops_after(Team *team, long long step) { return team->last_step.value == step; }
 
 #define SPINS_BEFORE_YIELDING 100
 
@@ -78,8 +84,12 @@ static inline void barrier_wait(Team *team, long long expected) {
     atomic_llong *arrivals = &team->arrivals.value;
     atomic_fetch_add_explicit(arrivals, 1, memory_order_acq_rel);
     for (int spins = 0; atomic_load_explicit(arrivals, memory_order_acquire) < expected;) {
-        if (spins < SPINS_BEFORE_YIELDING) spins++, relax();
-        else sched_yield();
+        if (spins == SPINS_BEFORE_YIELDING) {
+            sched_yield();
+        } else {
+            spins++;
+            relax();
+        }
     }
 }
 

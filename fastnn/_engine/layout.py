@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from .memory import CACHE_LINE
 from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 
 COLUMN_BLOCK_BYTES = 1024
-SMALL_WEIGHTS = 4096  # up to here, weights and a short block of rows fit the first-level cache
-ROW_BLOCK, SHORT_ROW_BLOCK = 256, 96
+# Rows in a block, by the size of the stage's largest weights. Short blocks stay in the cache, but
+# each block reads all the weights again.
+ROW_BLOCKS = ((2**12, 96), (2**18, 256), (math.inf, 576))
+MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
 CACHED = (
     2**17
 )  # a smaller matrix keeps its place, and so stays in the cache of the core that uses it
@@ -20,8 +24,8 @@ def size_blocks(stage: Stage, tasks: dict[int, int], itemsize: int) -> None:
     if stage.extent == BATCH:
         weights = max((m.rows * m.columns for m in matrices if not m.batched), default=0)
         pixels = max(m.rows for m in matrices if m.batched)
-        stage.block = max(1, (SHORT_ROW_BLOCK if weights <= SMALL_WEIGHTS else ROW_BLOCK) // pixels)
-        if pixels >= ROW_BLOCK or any("P" in call.split for call in stage.calls):
+        stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
+        if pixels >= MANY_PIXELS or any("P" in call.split for call in stage.calls):
             stage.tasks = tasks[BATCH]
         return
     stage.tasks = tasks.get(stage.extent, 0)
@@ -104,7 +108,7 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
         if matrix.layout == LOCAL:
             samples = min(rows, uses[0].stage.block)
             lives, times = local.setdefault(uses[0].stage, []), [use.position for use in uses]
-        elif matrix.kept or rows * matrix.rows * matrix.stride < CACHED or not matrix.batched:
+        elif matrix.kept or samples * matrix.rows * matrix.stride < CACHED:
             lives, times = shared, [-1, WHOLE]
         else:
             lives, times = shared, [use.stage.phase for use in uses]

@@ -7,7 +7,7 @@ are explained in schedule.py.
 from __future__ import annotations
 
 from ..reference.window import Window
-from .planner import Planner
+from .planner import FEW_ROWS, Planner
 from .program import PerStep, Shape
 from .schedule import Matrix
 
@@ -20,7 +20,7 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
 
 
 def dense_forward(plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix) -> None:
-    plan.work += plan.rows(Z) * W.rows * W.columns
+    plan.work += max(plan.rows(Z), FEW_ROWS) * W.rows * W.columns
     by_columns = plan.shares_columns(Z)
     if A not in plan.split_inputs:
         plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",))
@@ -185,6 +185,8 @@ def pooling(name: str, plan: Planner, *operands: Matrix, window: Window) -> None
 
 def reshape(plan: Planner, A: Matrix, out: Matrix, shape: Shape) -> None:
     plan.add("reshape", (A, out), ("rR",))
+    if A.rows > out.rows and not plan.program.training:
+        plan.schedule.barrier()  # a block of one image would leave dense layers one row at a time
 
 
 def concatenate(plan: Planner, *operands: Matrix) -> None:

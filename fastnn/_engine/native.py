@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..kernels import _threads
 from ..kernels._builds import LOSSES
+from ..kernels._crowding import crowding
+from ..kernels._threads import most_threads, threads_for
 from . import layout, lower_layers, lower_training, steps
-from .crowding import crowding
 from .encoding import encode
 from .fusion import fused_segments
 from .memory import allocate, require_memory
-from .planner import Planner
+from .planner import FEW_ROWS, Planner
 from .program import Buffer, Program
 from .runner import Runner
 from .schedule import LOCAL, Matrix
@@ -67,7 +66,8 @@ class NativeRunner(Runner):
             for name, inputs, outputs, settings in segment:
                 operands = [plan.matrix(x) if type(x) is Buffer else x for x in inputs + outputs]
                 LOWERINGS[name](plan, *operands, **settings)
-            self.bounds.append(plan.schedule.end_segment())
+            plan.schedule.barrier()
+            self.bounds.append(len(plan.schedule.stages))
         named = [b for names in program.named.values() for b in names.values()]
         for buffer in [*program.kept, *named * program.keep_all]:  # some only Python uses
             plan.matrix(buffer)
@@ -77,7 +77,7 @@ class NativeRunner(Runner):
             layout.size_blocks(stage, plan.tasks_by_extent, plan.itemsize)
         self.work = plan.work
         self.useful_threads = plan.work / max(1, plan.schedule.phases) / WORK_PER_THREAD_AND_PHASE
-        most = _threads.most_threads(self.useful_threads)
+        most = most_threads(self.useful_threads)
         workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
         self.plan = plan.native.Plan(
@@ -108,7 +108,7 @@ class NativeRunner(Runner):
                 self.plan.bind(SUBSET, data.subset)
 
     def threads_for(self, rows: float) -> int:
-        return _threads.threads_for(self.useful_threads * rows / self.program.rows)
+        return threads_for(self.useful_threads * rows / self.program.rows)
 
     def run(self, table: np.ndarray) -> None:
         if self.program.interludes:
@@ -118,15 +118,16 @@ class NativeRunner(Runner):
 
     def run_segment(self, segment: int, table: np.ndarray) -> None:
         self.step = table[0]
-        threads = self.threads_for(self.step[steps.ROWS] if len(table) == 1 else self.program.rows)
-        self.threads = threads = _threads.forced or crowding.limit(threads)
-        last = segment == len(self.program.interludes)
-        started, cpu_started = time.perf_counter(), time.process_time()
-        self.plan.run(table, self.bounds[segment], self.bounds[segment + 1], threads, last)
-        if threads > 1:
-            crowding.observe(
-                threads, time.perf_counter() - started, time.process_time() - cpu_started
-            )
+        self.threads = self.threads_for(
+            self.step[steps.ROWS] if len(table) == 1 else self.program.rows
+        )
+        stages, last = self.bounds[segment : segment + 2], segment == len(self.program.interludes)
+        crowding.watch(self.threads, self.plan.run, table, *stages, self.threads, last)
+
+    def predict(self, X: np.ndarray, out: np.ndarray) -> bool:
+        """Runs an inference program on all of X, and says whether X was finite."""
+        threads = self.threads_for(max(len(X), FEW_ROWS))
+        return crowding.watch(threads, self.plan.predict, X, out, threads)
 
     def _padded(self, buffer: Buffer) -> np.ndarray:
         matrix = self.matrices[buffer]

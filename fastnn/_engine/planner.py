@@ -15,6 +15,7 @@ from .schedule import BATCH, Matrix, Schedule
 MOST_TASKS = 32
 TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
+FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
 TALL = 8  # times more rows than columns
 
 
@@ -97,8 +98,10 @@ class Planner:
 
         Then batch norm needs no barrier, and each thread reads only its own weights.
         """
-        if not self.program.training or product.rows > 1 or self.is_tall(product):
+        if product.rows > 1 or self.is_tall(product):
             return False
+        if not self.program.training:
+            return self.program.rows <= FEW_ROWS and product.columns >= 128
         wide_enough = product.columns * self.itemsize >= 2 * CACHE_LINE
         return wide_enough and (self.has_batch_norm or product.columns > self.rows(product))
 

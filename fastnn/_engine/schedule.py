@@ -70,7 +70,7 @@ def _extent(operands: tuple[Matrix | None, ...], split: str) -> int:
 class Schedule:
     def __init__(self) -> None:
         self.stages: dict[tuple[int, int], Stage] = {}
-        self.first_phase = 0  # of the current segment
+        self.first_phase = 0  # that new calls may join
         self.phases = 0
 
     def add(
@@ -112,10 +112,9 @@ class Schedule:
                     phase = stage.phase if same_share else stage.phase + 1
         return phase, extent, split
 
-    def end_segment(self) -> int:
-        """Later calls come after everything so far. Returns the number of stages so far."""
+    def barrier(self) -> None:
+        """Later calls come after everything so far."""
         self.first_phase = self.phases
-        return len(self.stages)
 
     def in_order(self) -> list[Stage]:
         return sorted(self.stages.values(), key=lambda stage: stage.phase)

@@ -34,7 +34,10 @@ class Plan:
     def run(
         self, table: np.ndarray, first_stage: int, end_stage: int, threads: int, last: bool
     ) -> None:
-        """Runs these stages once for each row of the table of steps; `last` marks them done."""
+        """Runs these stages once for each row of the table of steps; `last` marks them done.
+
+        Several threads that take too long return early, with some rows not done.
+        """
     def predict(self, X: np.ndarray, out: np.ndarray, threads: int) -> bool:
         """Runs one inference step on all of X, and says whether X was finite."""
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._builds import build_for, kernel_codes
+from ._crowding import crowding
 from ._threads import threads_for
 
 # Work is counted in multiply-adds of a matrix product.
@@ -44,7 +45,10 @@ def run(
 ) -> None:
     threads = threads_for(work / WORK_FOR_A_THREAD)
     compiled = _compiled(arrays[0].itemsize)
-    compiled(_CODES[kernel], splits, samples, threads, arrays, numbers, step, tasks)
+    if threads == 1:  # a small call would feel the detour
+        return compiled(_CODES[kernel], splits, samples, 1, arrays, numbers, step, tasks)
+    arguments = (_CODES[kernel], splits, samples, threads, arrays, numbers, step, tasks)
+    crowding.watch(threads, compiled, *arguments)
 
 
 def run_on_elements(

@@ -8,6 +8,7 @@ from functools import cache
 
 from .._checks import whole_number
 from ._builds import build_for
+from ._crowding import crowding
 
 _requested: int | None = None
 _forked = False
@@ -42,7 +43,7 @@ def threads_for(useful: float) -> int:
         return forced
     if useful < 2:
         return 1
-    return int(min(useful, get_num_threads(), _cores()))
+    return crowding.limit(int(min(useful, get_num_threads(), _cores())))
 
 
 def most_threads(useful: float) -> int:

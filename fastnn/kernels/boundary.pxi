@@ -100,7 +100,7 @@ cdef class Plan:
         cdef Py_ssize_t i, count = len(table)
         self.play(steps, count, first_stage, end_stage, threads)
         if last:
-            for i in range(count):
+            for i in range(self.job.steps_done):
                 steps[i].done = 1
 
     def predict(self, X, out, int threads):

@@ -16,6 +16,9 @@ cdef extern from "team.h" nogil:
     void barrier_wait(Team* team, long long expected)
     uint64_t get_float_mode()
     void set_float_mode(uint64_t mode)
+    void stop_after(Team* team, long long step)
+    bint stops_after(Team* team, long long step)
+    double omp_get_wtime()
     int omp_get_num_threads()
     int omp_get_thread_num()
     int omp_get_max_threads()
@@ -57,7 +60,7 @@ cdef struct Job:
     const Call* calls
     Step* steps
     const Source* sources
-    Py_ssize_t stage_count, step_count
+    Py_ssize_t stage_count, step_count, steps_done
     char* workspace  # for each thread: scratch memory, then its LOCAL blocks
     Py_ssize_t workspace_bytes
     Team team
@@ -149,18 +152,26 @@ cdef void run_share(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t 
 cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     cdef uint64_t callers_mode = get_float_mode()
     cdef long long arrivals = 0
-    cdef Py_ssize_t step, s
+    cdef Py_ssize_t s, step = -1
+    # On a crowded machine a team can be a hundred times slower than its caller reckoned.
+    cdef double deadline = omp_get_wtime() + 0.06 if threads > 1 else 0
     cdef Context at
     at.sources = job.sources
     at.scratch = <real*>(job.workspace + thread * job.workspace_bytes)
     set_float_mode(callers_mode | FLUSH_SUBNORMALS)
     for step in range(job.step_count):
         at.step = &job.steps[step]
+        if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
+            stop_after(&job.team, step)
         for s in range(job.stage_count):
             run_share(job, &job.stages[s], thread, threads, arrivals, &at)
             if threads > 1 and job.stages[s].barrier:
                 arrivals += threads
                 barrier_wait(&job.team, arrivals)
+        if threads > 1 and stops_after(&job.team, step):
+            break
+    if thread == 0:
+        job.steps_done = step + 1
     set_float_mode(callers_mode)
 
 

@@ -7,6 +7,8 @@ depend on the number of threads, so the number can follow the share of the machi
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
+from typing import Any
 
 ENOUGH_SECONDS = 0.03  # to judge by: the system counts other threads' time in ticks
 FAIR_SHARE = 0.8
@@ -20,6 +22,15 @@ class Crowding:
 
     def limit(self, threads: int) -> int:
         return min(threads, self.cores) if time.perf_counter() < self.until else threads
+
+    def watch(self, threads: int, job: Callable[..., Any], *arguments: Any) -> Any:
+        """Runs a job that uses this many threads, and notes how much CPU time they got."""
+        if threads == 1:
+            return job(*arguments)
+        started, cpu_started = time.perf_counter(), time.process_time()
+        result = job(*arguments)
+        self.observe(threads, time.perf_counter() - started, time.process_time() - cpu_started)
+        return result
 
     def observe(self, threads: int, elapsed: float, cpu_seconds: float) -> None:
         self.elapsed += elapsed
