@@ -31,8 +31,8 @@ else:
     name, (X, y, X_test, y_test) = "8×8 digits, not MNIST", nn.datasets.load_digits()
 
 rows = np.arange(STEPS_PER_EPOCH * BATCH_SIZE) % len(X)
-X, y = (X > 0.5)[rows].astype(np.float32), y[rows]
-X_test = (X_test > 0.5).astype(np.float32)
+X, y = (X > 0.5)[rows].astype(np.uint8), y[rows]  # fit reads bytes as they are, batch by batch
+X_test = (X_test > 0.5).astype(np.uint8)
 
 # %% [markdown]
 # ## The network
