@@ -23,7 +23,7 @@ BUILDS = {
     "avx2": (32, 16, ["-mavx2", "-mfma", "-mprfchw"]),
     "avx512": (64, 32, ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"]),
     "neon": (16, 32, []),
-    "portable512": (64, 32, []),
+    "portable512": (64, 32, ["-O1"]),  # only for tests, and slow to optimise
 }
 BUILDS_BY_MACHINE = {
     "x86_64": "baseline,avx2,avx512",
@@ -107,6 +107,7 @@ class BuildKernels(build_ext):
     def openmp_flags(self) -> tuple[list[str], list[str]]:
         if os.environ.get("FASTNN_OPENMP") == "0":
             return [], []
+        users_flags = os.environ.get("LDFLAGS", "").split()  # setuptools omits them for a program
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
             probe.write_text(
@@ -118,7 +119,7 @@ class BuildKernels(build_ext):
                         [str(probe)], output_dir=folder, extra_postargs=compile_flags
                     )
                     self.compiler.link_executable(
-                        objects, "probe", output_dir=folder, extra_postargs=link_flags
+                        objects, "probe", output_dir=folder, extra_postargs=link_flags + users_flags
                     )
                 except (CompileError, LinkError):
                     continue
