@@ -134,6 +134,11 @@ def test_labels_that_look_the_same_are_the_same():
     assert_array_equal(read(schema, ["Sa\u0303o Paulo", "São\u00a0Paulo"]).codes, [[1], [1]])
 
 
+def test_many_gaps_do_not_make_words_look_like_numbers():
+    values = pd.Series(["shed", "garage"] * 2 + [float("nan") for _ in range(50)], dtype=object)
+    assert list(schema_of(values).columns[0].codes) == ["", "garage", "shed"]
+
+
 def test_postcodes_survive_losing_their_zeros():
     schema = schema_of(["02134", "10001", "02134"])
     assert_array_equal(read(schema, [10001, 2134, 2134.0]).codes[:, 0], [1, 0, 0])

@@ -60,9 +60,11 @@ class Cells:
         array = self.array
         if array.dtype.kind in "Mm":  # nanoseconds would come out as bare integers
             array = array.astype(f"{array.dtype.kind}8[us]")
+        # No NaN equals another, so each would count as a value of its own.
+        cells = [None if isinstance(v, float) and math.isnan(v) else v for v in array.tolist()]
         positions: dict[Any, int] = {}
         try:
-            index = [positions.setdefault(value, len(positions)) for value in array.tolist()]
+            index = [positions.setdefault(value, len(positions)) for value in cells]
         except TypeError as error:
             raise TypeError(
                 f"Column {self.name!r} cannot be read ({error}): each argument must be a string, "
