@@ -15,6 +15,7 @@ plt = pytest.importorskip("matplotlib.pyplot")
 ROOT = Path(__file__).parent.parent
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 LESSONS = [path for path in EXAMPLES if path.name[0].isdigit()]
+SCRIPTS = [path for path in EXAMPLES if path not in LESSONS]
 
 
 @pytest.fixture
@@ -64,15 +65,6 @@ def test_lesson_is_in_percent_cells_that_run_alone(path):
             compile(body, path, "exec")
 
 
-@pytest.mark.parametrize(
-    "path",
-    [path for path in EXAMPLES if path not in LESSONS and path.name != "mnist.py"],
-    ids=lambda path: path.stem,
-)
-def test_other_example_runs(path, run):
-    assert run(path)[0].strip()
-
-
 @pytest.fixture
 def idx_folder(tmp_path):
     """The digits, written as MNIST's four files."""
@@ -86,9 +78,13 @@ def idx_folder(tmp_path):
     return tmp_path
 
 
-def test_mnist_example_learns_from_any_idx_folder(run, idx_folder):
-    printed, _ = run(ROOT / "examples" / "mnist.py", idx_folder, "--epochs", 5)
-    assert float(re.search(r"test accuracy ([\d.]+)% on 450 images", printed)[1]) > 95
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.stem)
+def test_script_runs(path, run, idx_folder):
+    if path.name == "mnist.py":
+        printed, _ = run(path, idx_folder, "--epochs", 5)
+        assert float(re.search(r"test accuracy ([\d.]+)% on 450 images", printed)[1]) > 95
+    else:
+        assert run(path)[0].strip()
 
 
 def test_mnist_example_says_what_the_folder_lacks(run, tmp_path, capsys):
