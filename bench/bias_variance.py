@@ -16,7 +16,7 @@ ROUNDS, EPOCHS = 200, 500
 MOST_SECONDS, TIMES_FASTER = 5, 10
 LIBRARIES = {"fastnn": nn, "scikit-learn": neural_network}
 # scikit-learn's study is the long one, so it runs once, between fastnn's.
-TURNS = ("fastnn", "fastnn", "scikit-learn", "fastnn", "fastnn", "fastnn")
+TURNS = ("fastnn", "scikit-learn", "fastnn", "fastnn")
 
 
 def study(library: str, rounds: int) -> dict[str, float]:

@@ -92,6 +92,13 @@ def test_same_trajectory(task, settings):
     )
 
 
+def test_several_outputs_agree_once_alpha_and_the_rate_are_converted():
+    settings = dict(solver="sgd", max_iter=8, random_state=0)
+    ours = nn.MLPRegressor(alpha=0.3 / 3, learning_rate_init=0.01 * 3, **settings)
+    theirs = neural_network.MLPRegressor(alpha=0.3, learning_rate_init=0.01, **settings)
+    np.testing.assert_allclose(*(mlp.fit(X, X[:, :3]).predict(X) for mlp in (ours, theirs)))
+
+
 def test_default_adam_stays_close():
     assert_same_fit(*fit_both("multiclass", max_iter=50, activation="tanh"), tolerance=1e-4)
 

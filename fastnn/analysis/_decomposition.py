@@ -54,7 +54,7 @@ class BiasVariance:
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with a row for each test point, and for each output if several."""
-        columns = {"truth": self.truth, "prediction": self.prediction}
+        columns: Columns = {"truth": self.truth, "prediction": self.prediction}
         if self.loss == "squared" and self.noise is not None:
             columns["bias"] = self.bias
         if self.bias.ndim == 2:

@@ -104,7 +104,7 @@ def find_edges(spaces: list[Space], tried: list[Space], best: Space) -> dict[str
         offered = [space[name] for space in spaces if name in space]
         if not offered or not _is_number(value) or value == 0:  # nothing lies below no penalty
             continue
-        others = [settings.get(name) for settings in tried]
+        others: list[Any] = [settings.get(name) for settings in tried]
         others += [v for values in offered if not is_drawn(values) for v in values]
         others = [other for other in others if _is_number(other)]
         low, high = value == min(others), value == max(others)

@@ -20,7 +20,7 @@ from ._space import EdgeWarning, Space, as_grid, as_spaces, find_edges, is_drawn
 from ._split import as_folds, has_classes, split_rows
 from ._tables import Columns, as_frame, as_text, cell
 from ._truth import count_rows
-from ._work import DIVERGED, Scorer, trials_of, without_divergence
+from ._work import DIVERGED, Scorer, quietly, trials_of, without_divergence
 
 FACTOR = 3  # each round of halving keeps a third of the candidates, and triples their budget
 SHOWN = 8  # trials in the repr
@@ -137,13 +137,16 @@ def tune(
         message = f"the best trial has {', and '.join(where)} of the values searched; widen them"
         warnings.warn(message, EdgeWarning, stacklevel=2)
     winner = fill_seeds(set_parameters(estimator, best["parameters"]), seed)
+    if refit:
+        with quietly():
+            winner.fit(X, y)
     return Search(
         method=method,
         scoring=scorer.name,
         trials=table,
         best_params=dict(best["parameters"]),
         best_score=best["validation"],
-        best_estimator=winner.fit(X, y) if refit else None,
+        best_estimator=winner if refit else None,
         edges=edges,
     )
 

@@ -18,6 +18,8 @@ from .._data import check_weights
 from .._splitting import _held_out
 from .._training import DivergenceError
 from ..history import History
+from ..layers import BatchNorm
+from ..layers.chain import walk
 from ..losses import AnyLoss
 from ._mlp_epochs import Epochs
 from ._mlp_lbfgs import fit_lbfgs
@@ -188,7 +190,10 @@ class MLPEstimator(BaseEstimator):
 
     def _batch_size(self, rows: int) -> int:
         if self.batch_size == "auto":
-            return min(200, rows)
+            if rows <= 200 or not any(isinstance(x, BatchNorm) for x in walk(self.model_.layers)):
+                return min(200, rows)
+            # The statistics of a very short last batch would spoil the running averages.
+            return next((m for m in range(200, 100, -1) if not 0 < rows % m < m / 2), 200)
         if self.batch_size > rows:
             warnings.warn(
                 "Got `batch_size` less than 1 or larger than sample size. "

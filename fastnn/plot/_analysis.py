@@ -32,6 +32,7 @@ def bias_variance(result: analysis.BiasVariance, *, ax: Axes | None = None) -> A
             list(means), list(means.values()), color=[COLOURS.get(k, "C0") for k in means]
         )
         ax.bar_label(bars, fmt="%.3g")
+        ax.margins(y=0.1)
         ax.set(ylabel=f"{result.loss} loss")
         return ax
 
@@ -162,6 +163,9 @@ def _positions(ax: Axes, name: str, values: Sequence[Any]) -> np.ndarray:
         x = np.array(values, dtype=float)
         if _is_spread(x):
             ax.set_xscale("log")
+            ax.tick_params(axis="x", which="minor", labelbottom=False)
+            if len(ticks := np.unique(x)) <= 8:
+                ax.set_xticks(ticks, [f"{tick:.4g}" for tick in ticks])
         elif x.min() == 0 and _is_spread(x[x > 0]):  # no penalty, beside penalties of every size
             ax.set_xscale("symlog", linthresh=x[x > 0].min())
         return x
