@@ -11,7 +11,6 @@ from ._builds import build_for
 from ._crowding import crowding
 
 _requested: int | None = None
-_forked = False
 # Tests set this to run even the smallest job on exactly that many threads.
 forced: int | None = None
 
@@ -78,5 +77,16 @@ def _note_fork() -> None:
     _forked = True
 
 
+def _was_forked_before_import() -> bool:
+    """The parent may have started OpenMP's threads through another library, such as PyTorch."""
+    try:
+        with open("/proc/self/stat", "rb") as file:
+            flags = int(file.read().rpartition(b")")[2].split()[6])
+    except OSError:
+        return False
+    return bool(flags & 0x40)  # Linux's PF_FORKNOEXEC
+
+
+_forked = _was_forked_before_import()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
