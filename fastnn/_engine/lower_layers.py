@@ -68,13 +68,14 @@ def batchnorm_forward(
     var: Matrix,
     eps: float,
 ) -> None:
-    moments, tall = plan.temporary(3, Z.columns), plan.is_tall(Z)
-    moments.copies = plan.tasks if tall else 1
-    plan.add("column_moments", (Z, moments), ("rP" if tall else "cC",))
+    if not plan.is_tall(Z):
+        plan.add("batchnorm_forward", (Z, gamma, beta, out, mean, var), ("cccCCC",), (eps,))
+        return
+    moments = plan.partial(mean, rows=3)
+    plan.add("column_moments", (Z, moments), ("rP",))
     gap = moments.rows * moments.stride
-    plan.add("batch_statistics", (moments, mean, var), ("cCC",), (moments.copies, gap))
-    split = "r----R" if tall else "cccccC"
-    plan.add("normalize", (Z, gamma, beta, mean, var, out), (split,), (eps,))
+    plan.add("batch_statistics", (moments, mean, var), ("cCC",), (plan.tasks, gap))
+    plan.add("normalize", (Z, gamma, beta, mean, var, out), ("r----R",), (eps,))
 
 
 def batchnorm_inference(plan: Planner, *operands: Matrix, eps: float) -> None:
@@ -84,21 +85,16 @@ def batchnorm_inference(plan: Planner, *operands: Matrix, eps: float) -> None:
 
 def batchnorm_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:
     dout, Z, gamma, mean, var, dZ, dgamma, dbeta = operands
-    tall = plan.is_tall(Z)
-    sums = (plan.partial(dgamma), plan.partial(dbeta)) if tall else (dgamma, dbeta)
-    plan.add(
-        "batchnorm_sums", (dout, Z, mean, var, *sums), ("rr--PP" if tall else "ccccCC",), (eps,)
-    )
-    if tall:
-        plan.sum_partials(sums[0], dgamma)
-        plan.sum_partials(sums[1], dbeta)
     dZ.overwrites = dout
-    plan.add(
-        "batchnorm_gradient",
-        (dout, Z, gamma, mean, var, dgamma, dbeta, dZ),
-        ("rr-----R" if tall else "cccccccC",),
-        (eps, 0 if fixed else 1 / Z.rows),
-    )
+    if not plan.is_tall(Z):
+        plan.add("batchnorm_backward", operands, ("cccccCCC",), (eps, not fixed))
+        return
+    partials = plan.partial(dgamma), plan.partial(dbeta)
+    plan.add("batchnorm_sums", (dout, Z, mean, var, *partials), ("rr--PP",), (eps,))
+    plan.sum_partials(partials[0], dgamma)
+    plan.sum_partials(partials[1], dbeta)
+    numbers = (eps, 0 if fixed else 1 / Z.rows)
+    plan.add("batchnorm_gradient", (*operands[:5], dgamma, dbeta, dZ), ("rr-----R",), numbers)
 
 
 def batchnorm_inference_backward(plan: Planner, *operands: Matrix, eps: float) -> None:

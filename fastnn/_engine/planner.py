@@ -105,8 +105,8 @@ class Planner:
         wide_enough = product.columns * self.itemsize >= 2 * CACHE_LINE
         return wide_enough and (self.has_batch_norm or product.columns > self.rows(product))
 
-    def partial(self, like: Matrix) -> Matrix:
-        matrix = self.temporary(like.rows, like.columns)
+    def partial(self, like: Matrix, rows: int | None = None) -> Matrix:
+        matrix = self.temporary(rows or like.rows, like.columns)
         matrix.copies = self.tasks
         return matrix
 

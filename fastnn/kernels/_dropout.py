@@ -15,15 +15,10 @@ from ._running import ELEMENT, run, run_on_elements
 BOOL = np.dtype(bool)
 
 
-def _draw(mask: np.ndarray, p: float, seed: int) -> None:
-    seed = whole_number("seed", seed, least=0)
-    if seed >= 2**64:
+def _checked_seed(seed: int) -> int:
+    if whole_number("seed", seed, least=0) >= 2**64:
         raise ValueError(f"seed must be less than 2**64, not {seed}")
-    if seed > 2**53:  # a kernel's numbers are doubles, which would round this one
-        mask[...] = random_mask(mask.shape, p, seed)
-    else:
-        rows = matrix(mask)
-        run("draw_mask", b"R", (rows,), len(rows), mask.size * ELEMENT, (p, seed))
+    return int(seed)
 
 
 def _checked_mask(mask: Any, name: str, X: np.ndarray) -> np.ndarray:
@@ -43,8 +38,12 @@ def dropout_forward(
     if mask is not None:
         kept = _checked_mask(mask, "A", A)
     values = room(for_values, A.shape, A.dtype, (A, kept))
-    if mask is None:
-        _draw(kept, p, seed)
+    if mask is None and _checked_seed(seed) <= 2**53:
+        rows = (matrix(A), matrix(kept), matrix(values))
+        run("draw_and_apply_mask", b"rRR", rows, len(rows[0]), A.size * ELEMENT, (p, seed))
+        return deliver((values, kept), out)
+    if mask is None:  # a kernel's numbers are doubles, which would round this seed
+        kept[...] = random_mask(A.shape, p, int(seed))
     run_on_elements("apply_mask", b"rrR", (A, kept, values), (p,))
     return deliver((values, kept), out)
 

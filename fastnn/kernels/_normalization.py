@@ -12,6 +12,8 @@ from ._arrays import Three, expect, floats, matrix, room, rooms, width
 from ._builds import build_for
 from ._running import ELEMENT, column_sums, run, run_sums, tasks_for
 
+SHORT_BATCH = 256  # rows; up to here, threads share out the columns and need a single call
+
 
 def _one_per_column(Z: np.ndarray, **vectors: np.ndarray) -> tuple[int]:
     shape = (width("Z", Z),)
@@ -42,8 +44,12 @@ def batchnorm_forward(
     columns, eps = _one_per_column(Z, gamma=gamma, beta=beta), not_negative("eps", eps)
     normed, mean, var = results = rooms(out, (Z.shape, columns, columns), inputs)
     Z = matrix(Z)
-    _batch_statistics(Z, mean, var)
-    _normalize(Z, gamma, beta, mean, var, out=matrix(normed), eps=eps)
+    if len(Z) <= SHORT_BATCH:
+        operands = (Z, gamma, beta, matrix(normed), mean, var)
+        run("batchnorm_forward", b"cccCCC", operands, 0, Z.size * ELEMENT, (eps,))
+    else:
+        _batch_statistics(Z, mean, var)
+        _normalize(Z, gamma, beta, mean, var, out=matrix(normed), eps=eps)
     return deliver(results, out)
 
 
@@ -64,6 +70,10 @@ def batchnorm_backward(
     dZ, dgamma, dbeta = results = rooms(out, (Z.shape, columns, columns), inputs)
     dout, Z = matrix(dout), matrix(Z)
     rows, work, sums = len(Z), Z.size * ELEMENT, (dgamma, dbeta)
+    if rows <= SHORT_BATCH:
+        operands = (dout, Z, gamma, mean, var, matrix(dZ), *sums)
+        run("batchnorm_backward", b"cccccCCC", operands, 0, work, (eps, 1))
+        return deliver(results, out)
     tasks = tasks_for(rows)
     run_sums("batchnorm_sums", b"rr--PP", (dout, Z, mean, var), sums, rows, tasks, work, (eps,))
     operands = (dout, Z, gamma, mean, var, *sums, matrix(dZ))

@@ -16,11 +16,9 @@ cdef inline void merge(Matrix moments, Py_ssize_t j, vec count, vec mean,
     row(moments, SQUARES)[j] += squares + shift * before * gap
 
 
-cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
+cdef void mean_and_squares(Matrix Z, vec* mean, vec* squares) noexcept nogil:
     """Two passes over a block that is in the cache: E[Z²] - E[Z]² would cancel in float32."""
     cdef Py_ssize_t strip, i, j, width = vectors(Z)
-    cdef vec* mean = <vec*>at.scratch
-    cdef vec* squares = mean + width
     cdef Matrix rows
     cdef vec total, centred, m = splat(Z.rows)
     for j in range(width):
@@ -46,10 +44,16 @@ cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept n
                 total = fused(centred, centred, total)
             squares[j] += total
 
+
+cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef vec* mean = <vec*>at.scratch
+    cdef vec* squares = mean + vectors(Z)
+    mean_and_squares(Z, mean, squares)
     if not at.adding:
         clear(moments)
-    for j in range(width):
-        merge(moments, j, m, mean[j], squares[j])
+    for j in range(vectors(Z)):
+        merge(moments, j, splat(Z.rows), mean[j], squares[j])
 
 
 cdef void batch_statistics(Matrix moments, Matrix mean, Matrix var, Py_ssize_t tasks,
@@ -82,6 +86,19 @@ cdef void normalize(Matrix Z, Matrix gamma, Matrix beta, Matrix mean, Matrix var
     for i in range(Z.rows):
         for j in range(vectors(Z)):
             row(out, i)[j] = fused(row(Z, i)[j] - row(mean, 0)[j], scale[j], row(beta, 0)[j])
+
+
+cdef void batchnorm_forward(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Matrix mean,
+                            Matrix var, real eps, const Context* at) noexcept nogil:
+    """The whole forward pass, for a thread that has all the rows of its columns."""
+    cdef Py_ssize_t j
+    cdef vec* centre = <vec*>at.scratch
+    cdef vec* squares = centre + vectors(Z)
+    mean_and_squares(Z, centre, squares)
+    for j in range(vectors(Z)):
+        row(mean, 0)[j] = centre[j]
+        row(var, 0)[j] = squares[j] / splat(Z.rows)
+    normalize(Z, gamma, beta, mean, var, out, eps, at)
 
 
 cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix dgamma,

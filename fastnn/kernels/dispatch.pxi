@@ -32,13 +32,15 @@ cpdef enum Kernel:
     K_COLUMN_MOMENTS
     K_BATCH_STATISTICS
     K_NORMALIZE
+    K_BATCHNORM_FORWARD
+    K_BATCHNORM_BACKWARD
     K_BATCHNORM_SUMS
     K_BATCHNORM_GRADIENT
     K_RUNNING_STATISTICS
     K_LAYERNORM
     K_LAYERNORM_GRADIENT
     K_DROPOUT
-    K_DRAW_MASK
+    K_DRAW_AND_APPLY_MASK
     K_APPLY_MASK
     K_CONVOLUTION
     K_CONVOLUTION_WEIGHT_GRADIENT
@@ -122,6 +124,12 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         batch_statistics(x[0], x[1], x[2], <Py_ssize_t>n[0], <Py_ssize_t>n[1], at)
     elif kernel == K_NORMALIZE:
         normalize(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
+    elif kernel == K_BATCHNORM_FORWARD:
+        batchnorm_forward(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
+    elif kernel == K_BATCHNORM_BACKWARD:
+        batchnorm_sums(x[0], x[1], x[3], x[4], x[6], x[7], n[0], at)
+        batchnorm_gradient(x[0], x[1], x[2], x[3], x[4], x[6], x[7], x[5], n[0], n[1] / x[1].rows,
+                           at)
     elif kernel == K_BATCHNORM_SUMS:
         batchnorm_sums(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
     elif kernel == K_BATCHNORM_GRADIENT:
@@ -135,8 +143,8 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         layernorm_gradient(x[0], x[1], x[2], x[3], x[4], x[5], x[6], n[0])
     elif kernel == K_DROPOUT:
         dropout(x[0], x[1], x[2], n[0], <uint64_t>(n[1] + at.step.count), <Py_ssize_t>n[2], at)
-    elif kernel == K_DRAW_MASK:
-        draw_mask(x[0], n[0], <uint64_t>n[1], at)
+    elif kernel == K_DRAW_AND_APPLY_MASK:
+        draw_and_apply_mask(x[0], x[1], x[2], n[0], <uint64_t>n[1], at)
     elif kernel == K_APPLY_MASK:
         apply_mask(x[0], x[1], x[2], n[0])
     elif kernel == K_CONVOLUTION:

@@ -24,18 +24,6 @@ cdef void dropout(Matrix A, Matrix out, Matrix mask, double p, uint64_t seed,
                 row(mask, i)[j] = where_kept(key, first + j * LANES, threshold, splat(1))
 
 
-cdef void draw_mask(Matrix mask, double p, uint64_t seed, const Context* at) noexcept nogil:
-    """The same M as bytes, for callers who keep it. The matrix counts bytes here, not reals."""
-    cdef Py_ssize_t i, j, columns = mask.columns
-    cdef uint32_t key, threshold = drop_threshold(p)
-    cdef uint8_t* kept
-    for i in range(mask.rows):
-        key = <uint32_t>hash64(hash64(seed) + at.first_sample + i)
-        kept = <uint8_t*>mask.data + i * mask.stride
-        for j in range(columns):
-            kept[j] = hash32(key + <uint32_t>j * GOLDEN) >> 8 >= threshold
-
-
 cdef void apply_mask(Matrix A, Matrix mask, Matrix out, double p) noexcept nogil:
     """out = A M / (1 - p) for a mask of bytes. Needs no padding."""
     cdef Py_ssize_t i, j
@@ -45,3 +33,19 @@ cdef void apply_mask(Matrix A, Matrix mask, Matrix out, double p) noexcept nogil
         kept = <const uint8_t*>mask.data + i * mask.stride
         for j in range(A.columns):
             cell(out, i, j)[0] = cell(A, i, j)[0] * (<real>kept[j] * scale)
+
+
+cdef void draw_and_apply_mask(Matrix A, Matrix mask, Matrix out, double p, uint64_t seed,
+                              const Context* at) noexcept nogil:
+    """`dropout` for callers who keep M, as bytes."""
+    cdef Py_ssize_t i, j
+    cdef uint32_t key
+    cdef int32_t threshold = drop_threshold(p)
+    cdef uint8_t* kept
+    for i in range(A.rows):
+        key = <uint32_t>hash64(hash64(seed) + at.first_sample + i)
+        kept = <uint8_t*>mask.data + i * mask.stride
+        for j in range(A.columns):
+            kept[j] = <int32_t>(hash32(key) >> 8) >= threshold
+            key += GOLDEN
+        apply_mask(row_block(A, i, 1), Matrix(<real*>kept, 1, A.columns, 0), row_block(out, i, 1), p)
