@@ -27,7 +27,8 @@ INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
 INLINE ptrdiff_t whole_vectors(ptrdiff_t columns) { return (size_t)(columns + LANES - 1) / LANES; }
 
-INLINE Matrix part_of(Matrix M, ptrdiff_t row, ptrdiff_t rows, ptrdiff_t column, ptrdiff_t columns) {
+INLINE Matrix part_of(Matrix M, ptrdiff_t row, ptrdiff_t rows, ptrdiff_t column,
+                      ptrdiff_t columns) {
     return (Matrix){M.data + row * M.stride + column, rows, columns, M.stride};
 }
 
@@ -59,8 +60,9 @@ static void pack_transposed_b(Matrix Bt, ptrdiff_t widest, real *packed) {
     const ptrdiff_t vectors = whole_vectors(Bt.rows);
     for (ptrdiff_t v = 0, width; v < vectors; v += width) {
         width = strip_vectors(vectors - v, widest);
-        transpose(Bt.data + v * LANES * Bt.stride, Bt.stride, smaller(width * LANES, Bt.rows - v * LANES),
-                  Bt.columns, packed + v * LANES * Bt.columns, width * LANES);
+        const ptrdiff_t first = v * LANES, rows = smaller(width * LANES, Bt.rows - first);
+        transpose(Bt.data + first * Bt.stride, Bt.stride, rows, Bt.columns,
+                  packed + first * Bt.columns, width * LANES);
     }
 }
 
@@ -71,8 +73,10 @@ static void pack_transposed_a(Matrix At, real *packed) {
             real *to = packed + first * At.rows + k * GROUP_ROWS;
             prefetch(from + ROWS_AHEAD * At.stride);
             prefetch(from + ROWS_AHEAD * At.stride + LINE);
-            if (At.columns - first >= GROUP_ROWS) __builtin_memcpy(to, from, GROUP_ROWS * REAL_BYTES);
-            else for (ptrdiff_t i = 0; i < At.columns - first; i++) to[i] = from[i];
+            if (At.columns - first >= GROUP_ROWS)
+                __builtin_memcpy(to, from, GROUP_ROWS * REAL_BYTES);
+            else
+                for (ptrdiff_t i = 0; i < At.columns - first; i++) to[i] = from[i];
         }
 }
 
@@ -89,7 +93,8 @@ static void multiply_block(Strip s, ptrdiff_t group_step, Matrix B, const real *
     s.c_row = C.stride;
     s.start_row = flags & ADD_TO_C ? C.stride : 0;
     /* With little depth and few columns, several groups fit the cache at once. */
-    const ptrdiff_t groups = s.depth < DEEP && C.columns <= 64 && group_step == GROUP_ROWS * s.a_row ? 4 : 1;
+    const int evenly_spaced = group_step == GROUP_ROWS * s.a_row;
+    const ptrdiff_t groups = s.depth < DEEP && C.columns <= 64 && evenly_spaced ? 4 : 1;
     for (ptrdiff_t row = 0; row < C.rows; row += groups * GROUP_ROWS, s.a += groups * group_step) {
         /* While this group is multiplied, the tiles fetch the next, a row of it each. */
         s.next = s.a + group_step;

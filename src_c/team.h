@@ -1,4 +1,4 @@
-/* What a team of threads needs: its size, a barrier, claims on tasks, and the floating-point mode. */
+/* What a team of threads needs: a barrier, claims on tasks, and the floating-point mode. */
 #ifndef FASTNN_TEAM_H
 #define FASTNN_TEAM_H
 
@@ -69,7 +69,8 @@ static inline void team_reset(Team *team) {
 
 /* True for exactly one of the threads that ask for this task in this phase. */
 static inline int claim_task(Team *team, int task, long long phase) {
-    return atomic_exchange_explicit(&team->claimed_in[task].value, phase, memory_order_relaxed) != phase;
+    atomic_llong *claimed_in = &team->claimed_in[task].value;
+    return atomic_exchange_explicit(claimed_in, phase, memory_order_relaxed) != phase;
 }
 
 /* One thread names the last step before that step's final barrier; all ask after it. */

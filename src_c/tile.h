@@ -58,7 +58,8 @@ INLINE void tile(Strip *s, ptrdiff_t first, const int rows, const int vectors) {
         for (int i = 0; i < rows; i++) {
             vec value = splat(a[i * a_row]);
 #pragma GCC unroll 4
-            for (int j = 0; j < vectors; j++) sum[i][j] = fused(value, ((const vec *)b)[j], sum[i][j]);
+            for (int j = 0; j < vectors; j++)
+                sum[i][j] = fused(value, ((const vec *)b)[j], sum[i][j]);
         }
 
 #pragma GCC unroll 8
@@ -70,7 +71,8 @@ INLINE void tile(Strip *s, ptrdiff_t first, const int rows, const int vectors) {
 INLINE void tiles(Strip *s, ptrdiff_t rows, const int vectors) {
     const int full = TILE_ROWS(vectors);
     ptrdiff_t first = 0;
-    for (; rows - first >= 2 * full || rows - first == full; first += full) tile(s, first, full, vectors);
+    for (; rows - first >= 2 * full || rows - first == full; first += full)
+        tile(s, first, full, vectors);
     /* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
     for (ptrdiff_t height; first < rows; first += height) {
         height = rows - first > full ? (rows - first + 1) / 2 : rows - first;

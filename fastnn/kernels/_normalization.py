@@ -10,7 +10,7 @@ from .._checks import not_negative
 from ..reference._out import deliver
 from ._arrays import Three, expect, floats, matrix, room, rooms, width
 from ._builds import build_for
-from ._running import ELEMENT, column_sums, run, run_sums, tasks_for
+from ._running import ELEMENT, WORK_FOR_A_THREAD, column_sums, run, run_sums, tasks_for
 
 SHORT_BATCH = 256  # rows; up to here, threads share out the columns and need a single call
 
@@ -20,6 +20,11 @@ def _one_per_column(Z: np.ndarray, **vectors: np.ndarray) -> tuple[int]:
     for name, vector in vectors.items():
         expect(name, vector, shape, "a value for each column of Z")
     return shape
+
+
+def _work_by_columns(Z: np.ndarray) -> int:
+    """Each thread needs a page of every row, or their prefetchers take each other's columns."""
+    return min(Z.size * ELEMENT, Z[0].nbytes // 4096 * WORK_FOR_A_THREAD)
 
 
 def _normalize(Z: np.ndarray, *vectors: np.ndarray, out: np.ndarray, eps: float) -> None:
@@ -46,7 +51,7 @@ def batchnorm_forward(
     Z = matrix(Z)
     if len(Z) <= SHORT_BATCH:
         operands = (Z, gamma, beta, matrix(normed), mean, var)
-        run("batchnorm_forward", b"cccCCC", operands, 0, Z.size * ELEMENT, (eps,))
+        run("batchnorm_forward", b"cccCCC", operands, 0, _work_by_columns(Z), (eps,))
     else:
         _batch_statistics(Z, mean, var)
         _normalize(Z, gamma, beta, mean, var, out=matrix(normed), eps=eps)
@@ -72,7 +77,7 @@ def batchnorm_backward(
     rows, work, sums = len(Z), Z.size * ELEMENT, (dgamma, dbeta)
     if rows <= SHORT_BATCH:
         operands = (dout, Z, gamma, mean, var, matrix(dZ), *sums)
-        run("batchnorm_backward", b"cccccCCC", operands, 0, work, (eps, 1))
+        run("batchnorm_backward", b"cccccCCC", operands, 0, _work_by_columns(Z), (eps, 1))
         return deliver(results, out)
     tasks = tasks_for(rows)
     run_sums("batchnorm_sums", b"rr--PP", (dout, Z, mean, var), sums, rows, tasks, work, (eps,))

@@ -201,6 +201,7 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
                 stage.extent, stage.unit = operand.columns, CACHE_LINE // sizeof(real)
             elif letters[i] == b"P":
                 operand.split, operand.rows = PARTIAL, operand.rows // tasks
+                operand.most_rows = operand.rows
 
         job.workspace_bytes = scratch_bytes(widest, widest if kernel == K_LOSS else 0)
         needed += threads * job.workspace_bytes

@@ -48,4 +48,5 @@ cdef void draw_and_apply_mask(Matrix A, Matrix mask, Matrix out, double p, uint6
         for j in range(A.columns):
             kept[j] = <int32_t>(hash32(key) >> 8) >= threshold
             key += GOLDEN
-        apply_mask(row_block(A, i, 1), Matrix(<real*>kept, 1, A.columns, 0), row_block(out, i, 1), p)
+        apply_mask(row_block(A, i, 1), Matrix(<real*>kept, 1, A.columns, 0),
+                   row_block(out, i, 1), p)
