@@ -6,6 +6,7 @@ are explained in schedule.py.
 
 from __future__ import annotations
 
+from ..kernels._builds import MOMENTS
 from ..reference.window import Window
 from .planner import FEW_ROWS, Planner
 from .program import PerStep, Shape
@@ -71,7 +72,7 @@ def batchnorm_forward(
     if not plan.is_tall(Z):
         plan.add("batchnorm_forward", (Z, gamma, beta, out, mean, var), ("cccCCC",), (eps,))
         return
-    moments = plan.partial(mean, rows=3)
+    moments = plan.partial(mean, rows=MOMENTS)
     plan.add("column_moments", (Z, moments), ("rP",))
     gap = moments.rows * moments.stride
     plan.add("batch_statistics", (moments, mean, var), ("cCC",), (plan.tasks, gap))

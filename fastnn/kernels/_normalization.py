@@ -9,7 +9,7 @@ import numpy as np
 from .._checks import not_negative
 from ..reference._out import deliver
 from ._arrays import Three, expect, floats, matrix, room, rooms, width
-from ._builds import build_for
+from ._builds import MOMENTS, build_for
 from ._running import ELEMENT, WORK_FOR_A_THREAD, column_sums, run, run_sums, tasks_for
 
 SHORT_BATCH = 256  # rows; up to here, threads share out the columns and need a single call
@@ -34,10 +34,10 @@ def _normalize(Z: np.ndarray, *vectors: np.ndarray, out: np.ndarray, eps: float)
 def _batch_statistics(Z: np.ndarray, mean: np.ndarray, var: np.ndarray) -> None:
     rows, columns = Z.shape
     tasks, lanes = tasks_for(rows), build_for("float32").VECTOR_LANES
-    # Already padded, so that the gap from one task's count, mean and squares to the next is known.
-    moments = np.empty((3 * tasks, columns + -columns % lanes), Z.dtype)
+    # Already padded, so that the gap from one task's moments to the next is known.
+    moments = np.empty((MOMENTS * tasks, columns + -columns % lanes), Z.dtype)
     run("column_moments", b"rP", (Z, moments), rows, Z.size * ELEMENT, (), (), tasks)
-    gap = 3 * moments.shape[1]
+    gap = MOMENTS * moments.shape[1]
     run("batch_statistics", b"cCC", (moments, mean, var), 0, moments.size * ELEMENT, (tasks, gap))
 
 

@@ -1,23 +1,30 @@
 # Batch normalization, cut at its sums over the batch so that threads can share either the rows
 # or the columns. `mean`, `var`, `gamma` and the like are matrices of one row.
 
-cdef enum:  # the rows of a matrix of moments
-    COUNT, MEAN, SQUARES  # SQUARES is the sum of squared distances from MEAN
+# The rows of a matrix of moments. The mean is ORIGIN + OFFSET, because one float32 near 10,000
+# cannot tell two groups' means apart. SQUARES is the sum of squared distances from the mean.
+cdef enum:
+    COUNT, ORIGIN, OFFSET, SQUARES, MOMENTS
 
 
-cdef inline void merge(Matrix moments, Py_ssize_t j, vec count, vec mean,
+cdef inline void merge(Matrix moments, Py_ssize_t j, vec count, vec origin, vec offset,
                        vec squares) noexcept nogil:
     """Adds a group of rows to the moments (the pairwise rule of Chan, Golub and LeVeque)."""
     cdef vec before = row(moments, COUNT)[j]
-    cdef vec gap = mean - row(moments, MEAN)[j]
+    cdef vec first_origin = where_equal(before, splat(0), origin, row(moments, ORIGIN)[j])
+    cdef vec gap = (origin - first_origin) + (offset - row(moments, OFFSET)[j])
     cdef vec shift = gap * (count / (before + count))
     row(moments, COUNT)[j] = before + count
-    row(moments, MEAN)[j] += shift
+    row(moments, ORIGIN)[j] = first_origin
+    row(moments, OFFSET)[j] += shift
     row(moments, SQUARES)[j] += squares + shift * before * gap
 
 
-cdef void mean_and_squares(Matrix Z, vec* mean, vec* squares) noexcept nogil:
-    """Two passes over a block that is in the cache: E[Z²] - E[Z]² would cancel in float32."""
+cdef void mean_and_squares(Matrix Z, vec* mean, vec* lost, vec* squares) noexcept nogil:
+    """Two passes over a block that is in the cache: E[Z²] - E[Z]² would cancel in float32.
+
+    `lost` is what rounding took from the mean.
+    """
     cdef Py_ssize_t strip, i, j, width = vectors(Z)
     cdef Matrix rows
     cdef vec total, centred, m = splat(Z.rows)
@@ -33,7 +40,9 @@ cdef void mean_and_squares(Matrix Z, vec* mean, vec* squares) noexcept nogil:
                 total = total + (row(rows, i)[j] - row(Z, 0)[j])
             mean[j] += total
     for j in range(width):
-        mean[j] = row(Z, 0)[j] + mean[j] / m
+        total = mean[j] / m
+        mean[j] = row(Z, 0)[j] + total
+        lost[j] = (row(Z, 0)[j] - mean[j]) + total
 
     for strip in range(pieces_of(Z.rows, STRIP)):
         rows = strip_of(Z, strip)
@@ -48,27 +57,29 @@ cdef void mean_and_squares(Matrix Z, vec* mean, vec* squares) noexcept nogil:
 cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
     cdef Py_ssize_t j
     cdef vec* mean = <vec*>at.scratch
-    cdef vec* squares = mean + vectors(Z)
-    mean_and_squares(Z, mean, squares)
+    cdef vec* lost = mean + vectors(Z)
+    cdef vec* squares = lost + vectors(Z)
+    cdef vec m = splat(Z.rows)
+    mean_and_squares(Z, mean, lost, squares)
     if not at.adding:
         clear(moments)
     for j in range(vectors(Z)):
-        merge(moments, j, splat(Z.rows), mean[j], squares[j])
+        merge(moments, j, m, mean[j], lost[j], squares[j] - m * lost[j] * lost[j])
 
 
 cdef void batch_statistics(Matrix moments, Matrix mean, Matrix var, Py_ssize_t tasks,
                            Py_ssize_t gap, const Context* at) noexcept nogil:
     """Merges the tasks' moments, which lie `gap` reals apart."""
-    cdef Matrix total = zeroed_scratch(3, mean, at)
+    cdef Matrix total = zeroed_scratch(MOMENTS, mean, at)
     cdef Py_ssize_t _task, j
     for _task in range(tasks):
         if moments.data[0] > 0:  # a short batch may leave a task without rows
             for j in range(vectors(mean)):
-                merge(total, j, row(moments, COUNT)[j], row(moments, MEAN)[j],
-                      row(moments, SQUARES)[j])
+                merge(total, j, row(moments, COUNT)[j], row(moments, ORIGIN)[j],
+                      row(moments, OFFSET)[j], row(moments, SQUARES)[j])
         moments.data += gap
     for j in range(vectors(mean)):
-        row(mean, 0)[j] = row(total, MEAN)[j]
+        row(mean, 0)[j] = row(total, ORIGIN)[j] + row(total, OFFSET)[j]
         row(var, 0)[j] = row(total, SQUARES)[j] / row(total, COUNT)[j]
 
 
@@ -94,7 +105,7 @@ cdef void batchnorm_forward(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Mat
     cdef Py_ssize_t j
     cdef vec* centre = <vec*>at.scratch
     cdef vec* squares = centre + vectors(Z)
-    mean_and_squares(Z, centre, squares)
+    mean_and_squares(Z, centre, squares + vectors(Z), squares)
     for j in range(vectors(Z)):
         row(mean, 0)[j] = centre[j]
         row(var, 0)[j] = squares[j] / splat(Z.rows)
