@@ -91,7 +91,7 @@ class Planner:
     def is_tall(self, *matrices: Matrix) -> bool:
         """Whether sums over these matrices' rows are best shared by rows, with partial sums."""
         widest = max(matrix.columns for matrix in matrices)
-        return self.rows(matrices[0]) >= max(TALL * widest, 4 * TASK_ROWS)
+        return self.rows(matrices[0]) >= max(TALL * widest, 3 * TASK_ROWS)
 
     def shares_columns(self, product: Matrix) -> bool:
         """Whether threads should share out a product's columns rather than its rows.

@@ -19,6 +19,7 @@ class Crowding:
     def __init__(self) -> None:
         self.elapsed = self.wanted = self.received = 0.0
         self.cores, self.until, self.pause = 1, 0.0, FIRST_PAUSE
+        self.short = False
 
     def limit(self, threads: int) -> int:
         return min(threads, self.cores) if time.perf_counter() < self.until else threads
@@ -38,11 +39,12 @@ class Crowding:
         self.received += cpu_seconds
         if self.elapsed < ENOUGH_SECONDS:
             return
-        if self.received < FAIR_SHARE * self.wanted:
+        was_short, self.short = self.short, self.received < FAIR_SHARE * self.wanted
+        if self.short and was_short:  # once may be a passing hiccup
             self.cores = max(1, int(self.received / self.elapsed))
             self.until = time.perf_counter() + self.pause
             self.pause = min(2 * self.pause, LONGEST_PAUSE)
-        else:
+        elif not self.short:
             self.pause = FIRST_PAUSE
         self.elapsed = self.wanted = self.received = 0.0
 

@@ -1,0 +1,69 @@
+"""The ways the planner shares work between threads, at sizes large enough to need each."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import fastnn as nn
+from fastnn.kernels import _threads
+from fastnn.kernels._crowding import Crowding
+
+
+def block(units):
+    return [nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.3)]
+
+
+CASES = {
+    "input columns": (lambda: block(40), (700,), 50),
+    "input columns, then rows": (lambda: [nn.Dense(30), nn.Tanh()], (530,), 257),
+    "several panels": (lambda: block(530) + block(272), (20,), 33),
+    "stolen tasks": (lambda: block(17) + block(8), (4,), 1500),
+    "packed transposes": (lambda: [nn.Dense(300), nn.Tanh(), nn.Dense(300)], (300,), 300),
+    "patches in pieces": (lambda: [nn.Conv2D(20, 3), nn.Tanh(), nn.Flatten()], (17, 16, 40), 5),
+}
+
+
+def trained(case, threads, monkeypatch, form=np.asarray, **options):
+    layers, shape, batch_size = CASES[case]
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(batch_size + 3, *shape)).clip(0)
+    monkeypatch.setattr(_threads, "forced", threads)
+    model = nn.Sequential([*layers(), nn.Dense(5)], seed=0, **options)
+    history = model.fit(
+        form(X),
+        rng.integers(5, size=len(X)),
+        loss="cross_entropy",
+        optimizer=nn.SGD(0.01, momentum=0.5),
+        regularizer=nn.L2(0.1),
+        batch_size=batch_size,
+    )
+    return np.r_[model.predict(X).ravel(), model.predict(X[:1])[0], history["penalty"]]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_agrees_with_numpy(case, monkeypatch):
+    expected = trained(case, None, monkeypatch, dtype="float64", backend="numpy")
+    np.testing.assert_allclose(trained(case, 3, monkeypatch, dtype="float64"), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bits_do_not_depend_on_threads(case, monkeypatch):
+    np.testing.assert_array_equal(trained(case, 1, monkeypatch), trained(case, 3, monkeypatch))
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, np.asfortranarray])
+def test_input_columns_are_gathered_from_any_storage(form, monkeypatch):
+    expected = trained("input columns", 2, monkeypatch)
+    np.testing.assert_array_equal(trained("input columns", 2, monkeypatch, form), expected)
+
+
+def test_a_crowded_team_shrinks_and_then_tries_again(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+    crowding = Crowding()
+    crowding.observe(threads=8, elapsed=0.05, cpu_seconds=0.16)
+    assert crowding.limit(8) == 8
+    crowding.observe(threads=8, elapsed=0.05, cpu_seconds=0.16)
+    assert crowding.limit(8) == 3
+    now[0] = 2.0
+    assert crowding.limit(8) == 8
