@@ -25,7 +25,7 @@ bench: build $(VENV)/has-test
 lint: $(VENV)/has-lint
 	"$(BIN)/python" -m ruff check .
 	"$(BIN)/python" -m ruff format --check .
-	"$(BIN)/cython-lint" fastnn/kernels/*.pyx fastnn/kernels/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint fastnn/kernels/*.pyx fastnn/kernels/*.pxi
 	"$(BIN)/python" -m mypy
 
 sanitize: $(VENV)/has-test
