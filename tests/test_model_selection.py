@@ -127,7 +127,27 @@ def test_halving_gives_the_best_more_epochs_or_more_rows():
     rates = [trial["parameters"]["rate"] for trial in trials]
     assert rates[0] == rates[1] and set(rates[1:4]) == set(rates[4:7])
     trials = analysis.tune(Ridge(), X, y, {"alpha": [1, 2, 3]}, method="halving", cv=2).trials
-    assert [trial["budget"] for trial in trials] == [60, 20, 20, 20]
+    assert [trial["budget"] for trial in trials] == [30, 20, 20, 20]
+    search = analysis.tune(mlp(max_iter=8), X, y, space, method="halving", trials=3)
+    assert search.best_estimator.max_iter == 8
+
+
+def test_halving_scores_every_round_on_all_validation_rows():
+    rows, fitted, scored = np.arange(300.0)[:, None], [], []
+
+    def sizes(estimator, X, y):
+        (scored if X.min() >= 290 else fitted).append(len(X))
+        assert len(estimator.classes_) == 3
+        return estimator.C
+
+    labels = np.r_[2, np.arange(299) % 2]
+    held_out = dict(X_val=rows[290:], y_val=labels[290:], scoring=sizes, method="halving")
+    space = {"C": LogRange(1e-6, 1e-5)}
+    search = analysis.tune(
+        LogisticRegression(tol=1), rows[:290], labels[:290], space, trials=27, **held_out
+    )
+    assert scored == [10] * 40 and fitted == [20] * 27 + [32] * 9 + [96] * 3 + [290]
+    assert search.best_score == max(trial["validation"] for trial in search.trials)
 
 
 def test_the_courses_names_reach_into_a_pipeline():

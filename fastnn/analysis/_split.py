@@ -71,6 +71,12 @@ def split_rows(
     return [rng.permutation(left), *parts]
 
 
+def fewer_rows(rows: np.ndarray, count: int, y: Any, stratify: bool, seed: int) -> np.ndarray:
+    """`count` of these rows at random, or one of each class if that is more."""
+    classes, rng = _classes(y, stratify)[rows], np.random.default_rng(seed)
+    return np.asarray(rows)[~_held_out(classes, max(0, len(rows) - count), rng)]
+
+
 def _count(name: str, size: float, rows: int) -> int:
     if isinstance(size, Integral):
         return whole_number(name, size, 0)

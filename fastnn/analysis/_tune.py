@@ -1,8 +1,7 @@
-"""Searches for hyper-parameters, on scikit-learn's grid, random and halving searches."""
+"""Searches for hyper-parameters, by grid, at random or by successive halving."""
 
 from __future__ import annotations
 
-import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -10,19 +9,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from sklearn import model_selection
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.utils import check_consistent_length
 
 from .._checks import whole_number
 from .._training import DivergenceError
-from ._parameters import fill_seeds, fresh_copy, plain, set_parameters
-from ._space import EdgeWarning, Space, as_grid, as_spaces, find_edges, is_drawn
+from ._parameters import fill_seeds, fresh_copy, set_parameters
+from ._searches import candidates_by_round, run_search
+from ._space import EdgeWarning, as_grid, as_spaces, find_edges, is_drawn
 from ._split import as_folds, has_classes, split_rows
 from ._tables import Columns, as_frame, as_text, cell
 from ._truth import count_rows
-from ._work import DIVERGED, Scorer, quietly, trials_of, without_divergence
+from ._work import Scorer, quietly, trials_of
 
-FACTOR = 3  # each round of halving keeps a third of the candidates, and triples their budget
 SHOWN = 8  # trials in the repr
 
 
@@ -120,11 +118,10 @@ def tune(
 
     scorer = Scorer(estimator, scoring)
     X, y, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, seed)
-    rounds = 1 + int(math.log(count, FACTOR)) if method == "halving" else 1
-    fits = sum(math.ceil(count / FACTOR**i) for i in range(rounds)) * folds.get_n_splits(X, y)
+    fits = sum(candidates_by_round(method, count)) * folds.get_n_splits(X, y)
     options = dict(cv=folds, scoring=scorer, refit=False, n_jobs=n_jobs, return_train_score=True)
     with trials_of(estimator, fits, seed, n_jobs, progress) as trial:
-        table = _table(_search(method, trial, spaces, count, seed, options).fit(X, y))
+        table = run_search(method, trial, X, y, spaces, count, options)
 
     best = table[0]
     if best["status"] != "ok":
@@ -187,42 +184,3 @@ def _stack(first: Any, second: Any) -> Any:
     import pandas as pd
 
     return pd.concat([first, second], ignore_index=True)
-
-
-def _search(
-    method: str, trial: Any, spaces: list[Space], count: int, seed: int, options: dict
-) -> Any:
-    if method == "grid":
-        return model_selection.GridSearchCV(trial, spaces, **options)
-    options = options | {"random_state": seed}
-    if method == "random":
-        return model_selection.RandomizedSearchCV(trial, spaces, n_iter=count, **options)
-    known, searched = trial.get_params(), {name for space in spaces for name in space}
-    for name in known:
-        prefix = name.removesuffix("hidden_layer_sizes")
-        if prefix != name and not searched & {prefix + "epochs", prefix + "max_iter"}:
-            options |= {
-                "resource": prefix + "max_iter",
-                "max_resources": known[prefix + "max_iter"],
-            }
-    options |= {"n_candidates": count, "factor": FACTOR, "min_resources": "exhaust"}
-    return model_selection.HalvingRandomSearchCV(trial, spaces, **options)
-
-
-def _table(search: Any) -> list[dict[str, Any]]:
-    results, table = search.cv_results_, []
-    for i, settings in enumerate(results["params"]):
-        score = results["mean_test_score"][i]
-        row: dict[str, Any] = {"parameters": {k: plain(v) for k, v in settings.items()}}
-        if "iter" in results:
-            row |= {"round": int(results["iter"][i]) + 1, "budget": int(results["n_resources"][i])}
-        row["validation"] = float(without_divergence(score))
-        row["train"] = float(without_divergence(results["mean_train_score"][i]))
-        row["seconds"] = float(results["mean_fit_time"][i])
-        row["status"] = "diverged" if score == DIVERGED else "failed" if np.isnan(score) else "ok"
-        table.append(row)
-
-    def rank(row: dict[str, Any]) -> tuple:
-        return (0, -row.get("round", 0), -row["validation"]) if row["status"] == "ok" else (1,)
-
-    return sorted(table, key=rank)

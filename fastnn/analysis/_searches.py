@@ -1,0 +1,96 @@
+"""Runs the trials of `tune` on scikit-learn's searches, and ranks them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import GridSearchCV, ParameterSampler, RandomizedSearchCV
+
+from ._parameters import plain
+from ._space import Space
+from ._split import fewer_rows, has_classes
+from ._work import DIVERGED, Trial, without_divergence
+
+FACTOR = 3  # each round of halving keeps a third of the candidates, and triples their budget
+FEWEST_ROWS = 20  # a fit to fewer says little about its settings
+
+Table = list[dict[str, Any]]
+
+
+def candidates_by_round(method: str, count: int) -> list[int]:
+    counts = [count]
+    while method == "halving" and counts[-1] >= FACTOR:
+        counts.append(math.ceil(counts[-1] / FACTOR))
+    return counts
+
+
+def run_search(
+    method: str, trial: Trial, X: Any, y: Any, spaces: list[Space], count: int, options: dict
+) -> Table:
+    """The trials, best first. `options` are those that scikit-learn's searches share."""
+    if method == "halving":
+        return _ranked(_halve(trial, X, y, spaces, count, options))
+    if method == "grid":
+        search = GridSearchCV(trial, spaces, **options)
+    else:
+        search = RandomizedSearchCV(trial, spaces, n_iter=count, random_state=trial.seed, **options)
+    return _ranked(_table(search.fit(X, y)))
+
+
+def _halve(trial: Trial, X: Any, y: Any, spaces: list[Space], count: int, options: dict) -> Table:
+    """A grid search for each round.
+
+    scikit-learn's own halving thins the validation rows with the training rows, so that with one
+    validation set it would rank the first round on a row or two.
+    """
+    splits, epochs = list(options["cv"].split(X, y)), _epochs_name(trial, spaces)
+    full = trial.get_params()[epochs] if epochs else max(len(rows) for rows, _ in splits)
+    least = 1 if epochs else min(FEWEST_ROWS, full)
+    candidates = list(ParameterSampler(spaces, count, random_state=trial.seed))
+    counts, table = candidates_by_round("halving", count), []
+    for number, kept in enumerate(counts, start=1):
+        budget, cv = max(least, full // FACTOR ** (len(counts) - number)), splits
+        if epochs:
+            candidates = [settings | {epochs: budget} for settings in candidates]
+        elif budget < full:
+            stratify = has_classes(trial.estimator, y)
+            cv = [(fewer_rows(rows, budget, y, stratify, trial.seed), val) for rows, val in splits]
+        grids = [{name: [value] for name, value in one.items()} for one in candidates[:kept]]
+        search = GridSearchCV(trial, grids, **options | {"cv": cv}).fit(X, y)
+        played = _ranked(_table(search, round=number, budget=budget))
+        table += played
+        if not (candidates := [row["parameters"] for row in played if row["status"] == "ok"]):
+            break
+    return table
+
+
+def _epochs_name(trial: Trial, spaces: list[Space]) -> str | None:
+    """The name of an MLP's `max_iter`, unless that is being searched."""
+    searched = {name for space in spaces for name in space}
+    for name in trial.get_params():
+        prefix = name.removesuffix("hidden_layer_sizes")
+        if prefix != name and not searched & {prefix + "epochs", prefix + "max_iter"}:
+            return prefix + "max_iter"
+    return None
+
+
+def _table(search: Any, **shared: int) -> Table:
+    results, table = search.cv_results_, []
+    for i, settings in enumerate(results["params"]):
+        score = results["mean_test_score"][i]
+        row: dict[str, Any] = {"parameters": {k: plain(v) for k, v in settings.items()}, **shared}
+        row["validation"] = float(without_divergence(score))
+        row["train"] = float(without_divergence(results["mean_train_score"][i]))
+        row["seconds"] = float(results["mean_fit_time"][i])
+        row["status"] = "diverged" if score == DIVERGED else "failed" if np.isnan(score) else "ok"
+        table.append(row)
+    return table
+
+
+def _ranked(table: Table) -> Table:
+    def rank(row: dict[str, Any]) -> tuple:
+        return (0, -row.get("round", 0), -row["validation"]) if row["status"] == "ok" else (1,)
+
+    return sorted(table, key=rank)
