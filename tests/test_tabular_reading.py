@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastnn.estimators._table import Schema, Table
+from fastnn.estimators._tabular_base import target_array
 from fastnn.estimators._tabular_encoder import RAMP_HEIGHT, NumberEncoder, TableEncoder
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -142,6 +143,32 @@ def test_many_gaps_do_not_make_words_look_like_numbers():
 def test_postcodes_survive_losing_their_zeros():
     schema = schema_of(["02134", "10001", "02134"])
     assert_array_equal(read(schema, [10001, 2134, 2134.0]).codes[:, 0], [1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["05", *(f"{i}.5" for i in range(30))],
+        [f"{day} Jan 2024" for day in range(1, 31)],
+        [f"March {day}, 2024" for day in range(1, 31)],
+    ],
+)
+def test_numbers_and_dates_do_not_become_labels_silently(values):
+    with pytest.warns(UserWarning, match="looks like numbers or dates"):
+        schema_of(values)
+
+
+def test_a_mask_of_categorical_features_is_not_read_as_positions():
+    X = np.tile([[1.0], [2.0], [2.0]], 3)
+    schema = Schema(X, [False, False, True], "Model")
+    assert [column.kind for column in schema.columns] == ["number", "number", "category"]
+    with pytest.raises(ValueError, match="mask of length 2"):
+        Schema(X, np.array([False, True]), "Model")
+
+
+def test_a_columns_name_is_not_a_target():
+    with pytest.raises(ValueError, match=r"pass table\['price'\]"):
+        target_array("price", "y", 5)
 
 
 def test_recoded_category_is_reported():

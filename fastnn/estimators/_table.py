@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -43,6 +44,14 @@ class Schema:
         if isinstance(categorical, str):
             categorical = [categorical]
         categorical = [] if categorical is None else list(categorical)
+        # True and False would otherwise pass for the positions 1 and 0.
+        if categorical and all(isinstance(flag, bool | np.bool_) for flag in categorical):
+            if len(categorical) != len(cells):
+                raise ValueError(
+                    f"categorical_features is a mask of length {len(categorical)}, but X has "
+                    f"{len(cells)} columns."
+                )
+            categorical = list(itertools.compress(cells, categorical))
         if unknown := [name for name in categorical if name not in cells]:
             raise ValueError(f"categorical_features lists {unknown}, but X has no such columns.")
         self.columns = [

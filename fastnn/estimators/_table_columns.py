@@ -37,6 +37,9 @@ _ID_NAME = re.compile(
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ZERO_PADDED = re.compile(r"0\d+")
 _FORMATTED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]{0,3}")  # 1,5  $12  31/01/2024  80 kg
+_MONTH_NAME = re.compile(
+    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.IGNORECASE
+)
 
 _EXPECTED = {
     NUMBER: "numbers. Write them like 1234.5, with no unit or thousands separator",
@@ -112,8 +115,11 @@ def infer_column(name: Hashable, cells: Cells, *, categorical: bool) -> Column:
 def _measure_column(name: Hashable, cells: Cells) -> Column | None:
     """Recognise numbers or dates stored as text or objects. Return None for categories."""
     values, index = cells.distinct()
-    if any(isinstance(value, str) and _ZERO_PADDED.fullmatch(value.strip()) for value in values):
-        return None  # postcodes and the like
+    if padded := [v for v in values if isinstance(v, str) and _ZERO_PADDED.fullmatch(v.strip())]:
+        # Postcodes and the like; but among many fractions, "05" may as well be a slip.
+        if sum(kind == NUMBER and x % 1 > 0 for kind, x in map(measure, values)) > FEW_VALUES:
+            _warn_of_labels(name, padded[0])
+        return None
     kinds = np.array([measure(value)[0] for value in values])
     found = set(kinds.tolist()) - {GAP}
     if found == {DATE, ZONED_DATE}:
@@ -133,16 +139,19 @@ def _measure_column(name: Hashable, cells: Cells) -> Column | None:
         )
         return Column(name, kind, gap_words=frozenset(words))
 
-    formatted = [word for word in words if _FORMATTED_NUMBER.fullmatch(word)]
+    formatted = [word for word in words if _FORMATTED_NUMBER.fullmatch(_MONTH_NAME.sub("1", word))]
     if len(formatted) + np.sum(kinds != CATEGORY) > 0.8 * len(values):
-        example = (formatted or words or values)[0]
-        warnings.warn(
-            f"Column {name!r} looks like numbers or dates, but {example!r} cannot be read as one "
-            "without guessing, so its values are taken as categories. Convert the column, or "
-            "list it in categorical_features.",
-            stacklevel=2,
-        )
+        _warn_of_labels(name, (formatted or words or values)[0])
     return None
+
+
+def _warn_of_labels(name: Hashable, example: object) -> None:
+    warnings.warn(
+        f"Column {name!r} looks like numbers or dates, but {example!r} cannot be read as one "
+        "without guessing, so its values are taken as categories, and left out if none repeats. "
+        "Convert the column, or list it in categorical_features.",
+        stacklevel=2,
+    )
 
 
 def _category_column(name: Hashable, cells: Cells) -> Column:

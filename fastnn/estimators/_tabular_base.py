@@ -153,6 +153,11 @@ class TabularEstimator(BaseEstimator):
 def target_array(y: Any, name: str, rows: int) -> np.ndarray:
     # NumPy would turn a NaN in a list of strings into the label "nan".
     array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if isinstance(y, str):
+        raise ValueError(
+            f"{name} must hold the targets, not a column's name: pass table[{y!r}], and drop that "
+            "column from the features."
+        )
     if array.ndim == 0 or len(array) != rows:
         raise ValueError(f"{name} has shape {array.shape}, but its table has {rows} rows.")
     if array.dtype == object:

@@ -33,7 +33,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         and so can learn steps and spikes. "auto" trains both and lets validation weigh them.
     max_epochs : int or None
         The learning-rate cycle's length. None is 20 for large tables, up to 200 for tiny ones.
-    categorical_features : list of column names, or of positions for an array
+    categorical_features : list of column names, of positions for an array, or a boolean mask
         Columns to take as categories although they look like numbers or dates.
     class_weight : None, "balanced" or dict
         A weight for the rows of each class, in training and in validation.
