@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastnn as nn
 
@@ -161,3 +163,10 @@ def test_what_cannot_be_drawn_is_refused_before_a_figure_opens(run):
         with pytest.raises(ValueError, match=message):
             draw(*arguments)
     assert not plt.get_fignums()
+
+
+def test_a_pipeline_is_drawn_as_the_network_at_its_end():
+    mlp = nn.MLPClassifier((3,), tol=10, n_iter_no_change=1)
+    pipeline = make_pipeline(StandardScaler(), mlp).fit(X, y)
+    assert list(nn.plot.training_curves(pipeline).lines[0].get_ydata()) == mlp.history_["loss"]
+    assert nn.plot.weight_histogram(pipeline).patches[0].get_data().values.sum() == 2 * 3 + 3

@@ -25,9 +25,14 @@ def as_text(label: Any) -> str:
     return str(label).replace("$", r"\$")
 
 
+def last_step(model: Any) -> Any:
+    """Of a scikit-learn pipeline, the estimator at its end; anything else as it is."""
+    return model[-1] if hasattr(model, "named_steps") else model
+
+
 def built_model(model: Any) -> Sequential:
     """A model that has weights, given as such or as a fitted estimator with `model_`."""
-    model = getattr(model, "model_", model)
+    model = getattr(last_step(model), "model_", model)
     if not isinstance(model, Sequential):
         raise TypeError(
             f"expected a Sequential, or a fitted estimator with model_, not {type(model).__name__}"

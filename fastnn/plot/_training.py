@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..inspection import ActivationMonitor
-from ._axes import as_text, axes_or_new
+from ._axes import as_text, axes_or_new, last_step
 
 _HIGHER_IS_BETTER = {
     **dict.fromkeys(("loss", "mse", "mae"), False),
@@ -27,7 +27,7 @@ def training_curves(
     the one that `EarlyStopping` chose, or else the best on the validation rows. To compare runs,
     draw each on the same axes with its own `label`: its curves then share a colour.
     """
-    history = getattr(history, "history_", getattr(history, "history", history))
+    history = getattr(last_step(history), "history_", getattr(history, "history", history))
     if not isinstance(history, Mapping):
         raise TypeError(f"expected a History or a fitted model, not {type(history).__name__}")
     metric = metric.removeprefix("val_")
