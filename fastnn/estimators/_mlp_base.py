@@ -56,7 +56,7 @@ class MLPEstimator(BaseEstimator):
         return super()._get_param_names()
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(
         self,
@@ -114,7 +114,7 @@ class MLPEstimator(BaseEstimator):
         self._check_parameters(partial, validation is not None)
         layers = hidden_layers(self)
         fresh = not (hasattr(self, "model_") and (self.warm_start or partial))
-        X, y = self._check_rows(*given[:2], reset=fresh)
+        X, y = self._check_rows(given[0], given[1], reset=fresh)
         self._learn_targets(y, fresh, partial, classes)
         rows = self._rows(X, y, given[2], training=True)
         loss = self._loss_function()
@@ -130,7 +130,8 @@ class MLPEstimator(BaseEstimator):
             return fit_lbfgs(self, Objective(self, loss, rows, len(y)), rows)
         held_out = None
         if validation is not None:
-            held_out = self._rows(*self._check_rows(*validation[:2], reset=False), validation[2])
+            X_val, y_val, weights = validation
+            held_out = self._rows(*self._check_rows(X_val, y_val, reset=False), weights)
         elif self.early_stopping:
             rows, held_out = self._split(rows)
         objective = Objective(self, loss, rows, self._batch_size(len(rows.y)))
@@ -171,7 +172,7 @@ class MLPEstimator(BaseEstimator):
         self.loss_curve_: list[float] = []
         self.history_ = History()
         self.best_loss_ = self.validation_scores_ = self.best_validation_score_ = None
-        vars(self).pop("_unfinished", None)
+        self.__dict__.pop("_unfinished", None)
 
     def _split(self, rows: Rows) -> tuple[Rows, Rows]:
         """The model's seed picks the rows, so a warm start validates on the same ones."""

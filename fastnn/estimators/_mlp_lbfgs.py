@@ -40,7 +40,10 @@ class FullBatch:
         self.gradients: list[Any] = [p.gradient.array for p in learning]
 
         n = self.data.rows
-        shapes = [model.input_shape, *(layer.output_shape for layer in network.all_layers)]
+        shapes: list[Any] = [
+            model.input_shape,
+            *(layer.output_shape for layer in network.all_layers),
+        ]
         self.normalizes = any(isinstance(x, BatchNorm) and x.trainable for x in network.all_layers)
         size = (
             n if self.normalizes else min(n, max(32, CHUNK_ELEMENTS // sum(map(math.prod, shapes))))
