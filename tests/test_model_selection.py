@@ -171,6 +171,35 @@ def test_the_edge_of_a_range_is_warned_of(values, end):
     assert search.edges == {"alpha": end}
 
 
+@pytest.mark.parametrize(
+    ("settings", "name", "values", "message"),
+    [
+        (dict(solver="adam"), "momentum", [0, 0.9], "no effect with solver='adam'"),
+        (dict(layers=[nn.Dense(2)]), "activation", ["relu", "tanh"], "given layers="),
+        (dict(layers=[nn.Dense(2)]), "width", [1, 2], "given layers="),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_not_varied(settings, name, values, message):
+    model, sweep = mlp(**settings), dict(parameter=name, values=values)
+    with pytest.raises(ValueError, match=message):
+        analysis.tune(make_pipeline(model), X, y, {f"mlpregressor__{name}": values})
+    with pytest.raises(ValueError, match=message):
+        analysis.validation_curve(model, X, y, **sweep)
+    with pytest.raises(ValueError, match=message):
+        analysis.bias_variance_curve(model, X, y, sample=problem.sample, **sweep)
+
+
+def test_one_setting_under_two_names_is_refused():
+    with pytest.raises(ValueError, match="another name"):
+        analysis.tune(mlp(), X, y, {"rate": [0.1], "learning_rate_init": [0.01, 0.001]})
+
+
+def test_ranges_of_counts_give_whole_numbers():
+    space = {"width": Range(2, 8), "batch_size": LogRange(8, 32)}
+    search = analysis.tune(mlp(max_iter=2), X, y, space, trials=3)
+    assert {type(v) for trial in search.trials for v in trial["parameters"].values()} == {int}
+
+
 def test_ranges():
     rng = np.random.RandomState(0)
     drawn = np.log10([LogRange(1e-4, 1).rvs(rng) for _ in range(2000)])

@@ -14,7 +14,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from .._checks import whole_number
 from ._decomposition import BiasVariance, TradeOff
-from ._parameters import as_values, fill_seeds, fresh_copy, set_parameters
+from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
 from ._truth import Reference, SquaredReference, ZeroOneReference, count_rows, per_row
 from ._work import limit_threads, may_use_threads, progress_bar, quietly
 
@@ -80,6 +80,7 @@ def bias_variance_curve(
     "optimizer" or "epochs".
     """
     values, sample = as_values("values", values), _sampler(sample, X_train, y_train)
+    require_effect(fresh_copy(estimator), [parameter])
     variants = [set_parameters(fresh_copy(estimator), {parameter: value}) for value in values]
     reference = _reference(estimator, X_test, y_test, truth, loss, noise_variance)
     results = _study(variants, sample, reference, rounds, seed, n_jobs, progress)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from ._parameters import as_values, fresh_copy, set_parameters
+from ._parameters import as_values, fresh_copy, require_effect, set_parameters
 from ._split import as_folds
 from ._tables import Columns, as_frame, as_text
 from ._work import Scorer, trials_of, without_divergence
@@ -177,6 +177,7 @@ def validation_curve(
 ) -> ValidationCurve:
     """`cross_validate` for each of `values` of one hyper-parameter, named as in `tune`."""
     study, values = _Study(estimator, X, y, cv, scoring, seed), as_values("values", values)
+    require_effect(study.estimator, [parameter])
     set_parameters(fresh_copy(estimator), {parameter: values[0]})  # refuses an unknown name now
     options = dict(param_name=parameter, param_range=values)
     scores = study.run(model_selection.validation_curve, len(values), n_jobs, progress, **options)

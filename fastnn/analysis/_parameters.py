@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._checks import whole_number
 from ..model import Sequential
 
 SYNONYMS = {"rate": "learning_rate_init", "optimizer": "solver", "epochs": "max_iter"}
+SOLVERS_WITH = {"momentum": ("sgd",), "beta_1": ("adam",), "beta_2": ("adam", "rmsprop")}
 
 
 def fresh_copy(estimator: Any) -> Any:
@@ -38,10 +40,29 @@ def set_parameters(estimator: Any, settings: dict[str, Any]) -> Any:
     estimator.set_params(**clone(direct, safe=False))
     for prefix, shape in shapes.items():
         known, name = estimator.get_params(), prefix + "hidden_layer_sizes"
-        if known.get(prefix + "layers") is not None:
-            raise ValueError("width and depth cannot change an MLP that was given layers=")
         estimator.set_params(**{name: _sizes(np.atleast_1d(known[name]).tolist(), **shape)})
     return estimator
+
+
+def require_effect(estimator: Any, names: Collection[str]) -> None:
+    """Refuses to vary what an MLP would ignore, since a flat curve would look like a finding."""
+    known = estimator.get_params()
+    for name in names:
+        last = name.rpartition("__")[2]
+        prefix = name.removesuffix(last)
+        if prefix + "hidden_layer_sizes" not in known:
+            continue
+        varied = {other.removeprefix(prefix) for other in names if other.startswith(prefix)}
+        if SYNONYMS.get(last) in varied:
+            raise ValueError(f"{last} is another name for {SYNONYMS[last]}; give only one")
+        has_layers = "layers" not in varied and known.get(prefix + "layers") is not None
+        if has_layers and last in ("width", "depth", "hidden_layer_sizes", "activation"):
+            raise ValueError(f"{name} cannot change an MLP that was given layers=")
+        solver = known.get(prefix + "solver")
+        if solver not in SOLVERS_WITH.get(last, (solver,)) and not varied & {"solver", "optimizer"}:
+            raise ValueError(
+                f"{name} has no effect with solver={solver!r}; use {SOLVERS_WITH[last][0]!r}"
+            )
 
 
 def _sizes(now: list[int], width: Any = None, depth: Any = None) -> tuple[int, ...]:

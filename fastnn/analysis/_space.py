@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -17,6 +17,7 @@ from ._parameters import as_values
 
 Space = dict[str, Any]
 EDGE = 0.1  # the share of a range, at each end, that counts as its edge
+WHOLE = ("width", "depth", "epochs", "max_iter", "batch_size")
 
 
 class EdgeWarning(UserWarning):
@@ -83,7 +84,13 @@ def as_spaces(space: Any) -> list[Space]:
     spaces = list(space) if isinstance(space, list | tuple) else [space]
     if not spaces or not all(isinstance(one, Mapping) and one for one in spaces):
         raise ValueError("space must be a dict from names to their values, or a list of such dicts")
-    return [{k: v if is_drawn(v) else as_values(k, v) for k, v in one.items()} for one in spaces]
+    return [{name: _as_choices(name, values) for name, values in one.items()} for one in spaces]
+
+
+def _as_choices(name: str, values: Any) -> Any:
+    if isinstance(values, Range) and name.rpartition("__")[2] in WHOLE:
+        return replace(values, integer=True)
+    return values if is_drawn(values) else as_values(name, values)
 
 
 def as_grid(space: Space) -> Space:

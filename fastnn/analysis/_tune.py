@@ -13,7 +13,7 @@ from sklearn.utils import check_consistent_length
 
 from .._checks import whole_number
 from .._training import DivergenceError
-from ._parameters import fill_seeds, fresh_copy, set_parameters
+from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters
 from ._searches import candidates_by_round, run_search
 from ._space import EdgeWarning, as_grid, as_spaces, find_edges, is_drawn
 from ._split import as_folds, has_classes, split_rows
@@ -113,6 +113,7 @@ def tune(
         combinations = len(model_selection.ParameterGrid(spaces))
         count = combinations if method == "grid" else min(count, combinations)
     for one in spaces:  # an unknown name is refused before any work
+        require_effect(estimator, one)
         (settings,) = model_selection.ParameterSampler(one, 1, random_state=0)
         set_parameters(fresh_copy(estimator), settings)
 
