@@ -118,7 +118,7 @@ __all__ = [
 ]
 
 # Imported on first use: scikit-learn alone takes ten times as long to import as fastnn.
-_LAZY_MODULES = ("analysis", "datasets", "models", "plot")
+_LAZY_MODULES = ("analysis", "datasets", "inspection", "models", "plot")
 _LAZY_NAMES = {
     "MLPClassifier": "estimators",
     "MLPRegressor": "estimators",

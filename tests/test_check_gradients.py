@@ -1,5 +1,8 @@
 """check_gradients must pass what is right, kinks and masks included, and find what is wrong."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -134,3 +137,27 @@ def test_an_inception_module_passes():
 def test_bad_calls_are_explained(options, message):
     with pytest.raises(ValueError, match=message):
         nn.check_gradients(nn.ReLU(), **options)
+
+
+def test_a_gradient_under_the_wrong_name_is_refused():
+    class Slip(Scale):
+        def backward(self, dy):
+            self.dW = (dy * self.x**2).sum(axis=0)
+            return 2 * self.w * self.x * dy
+
+    with pytest.raises(AttributeError, match="goes in dw, not in dW"):
+        nn.Sequential([Slip()]).fit(np.ones((4, 2)), np.zeros((4, 2)), loss="mse")
+
+
+def test_the_report_says_when_no_parameter_was_declared():
+    class Undeclared(Scale):
+        def build(self, input_shape):
+            self.w = np.ones(input_shape)
+
+    assert "add_parameter" in repr(nn.check_gradients(Undeclared(dw_factor=9), input_shape=(3,)))
+    assert "add_parameter" not in repr(nn.check_gradients(Scale(), input_shape=(3,)))
+
+
+def test_the_reports_class_can_be_reached_before_any_check():
+    code = "import fastnn; fastnn.inspection.GradientReport"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

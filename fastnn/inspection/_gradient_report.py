@@ -61,7 +61,10 @@ class GradientReport(Table):
 
     def _footer(self) -> str:
         if self.ok:
-            return f"All gradients agree with finite differences to {self.tolerance:g}."
+            verdict = f"All gradients agree with finite differences to {self.tolerance:g}."
+            if all(check.array == "input" for check in self.checks):
+                verdict += " No parameter was checked; a layer declares them with add_parameter."
+            return verdict
         places = [
             f"{'the loss' if c.position == 'loss' else 'layer ' + c.position}, {c.layer}, "
             f"for its {c.array}"

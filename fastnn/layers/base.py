@@ -93,6 +93,9 @@ class Layer:
             raise AttributeError(f"{name} is fixed once the model is built; make a new model")
         parameter, is_gradient = self._find(name)
         if parameter is None and name not in self._checks:
+            for known in self._parameters:  # or the layer would silently learn nothing
+                if name.lower() == f"d{known}".lower():
+                    raise AttributeError(f"the gradient of {known} goes in d{known}, not in {name}")
             return super().__setattr__(name, value)
         what = f"{type(self).__name__}.{name}"
         if self._guard:
