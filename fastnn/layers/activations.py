@@ -8,6 +8,8 @@ from .._checks import finite_number
 from .._engine.program import Buffer, Program
 from .base import BuiltIn
 
+__all__ = ["GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Tanh"]
+
 
 class Activation(BuiltIn):
     _kernel: ClassVar[str]

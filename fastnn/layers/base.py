@@ -13,6 +13,8 @@ from .._checks import flag
 from .._engine.parameters import Guard, Parameter
 from .._engine.program import Buffer, Memory, Program, Shape
 
+__all__ = ["Layer"]
+
 
 class Layer:
     """Subclass this and write `forward` and `backward` in NumPy; built-in neighbours stay native.

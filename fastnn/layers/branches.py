@@ -15,6 +15,8 @@ from .convolution import Conv2D
 from .normalization import BatchNorm
 from .pooling import AvgPool2D, MaxPool2D
 
+__all__ = ["Concat", "Inception", "Residual"]
+
 Branch = Layer | Sequence[Layer]
 
 

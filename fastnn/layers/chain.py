@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from .._engine.program import Buffer, Program, Shape
 from .base import Layer
 
+__all__: list[str] = []  # nothing here is public
+
 
 def as_layers(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     """Checks a list of layers. One that belongs to a model is copied, with its weights."""

@@ -9,6 +9,8 @@ from ..reference.window import MOST_PIXELS, Padding, Size, Window, check_padding
 from ..regularizers import Regularizer
 from .dense import Weighted
 
+__all__ = ["Conv2D"]
+
 
 def require_image(shape: Shape) -> None:
     if len(shape) != 3:

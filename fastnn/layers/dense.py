@@ -12,6 +12,8 @@ from ..initializers import Initializer, as_initializer, check_initializer
 from ..regularizers import Regularizer, check_regularizer
 from .base import BuiltIn
 
+__all__ = ["Dense"]
+
 
 class Weighted(BuiltIn):
     """What dense and convolution layers share: W, an optional b, and their settings."""

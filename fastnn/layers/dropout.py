@@ -7,6 +7,8 @@ from .._engine.program import Buffer, PerStep, Program
 from .._engine.steps import COUNT
 from .base import BuiltIn
 
+__all__ = ["Dropout"]
+
 
 class Dropout(BuiltIn):
     """In training, A_d = A ∘ M / (1 - p) and dA = dA_d ∘ M / (1 - p). In inference, the identity.

@@ -11,6 +11,8 @@ from .._engine.program import Buffer, PerStep, Program, Shape
 from .._engine.steps import ROWS
 from .base import BuiltIn
 
+__all__ = ["BatchNorm", "LayerNorm"]
+
 
 class Normalization(BuiltIn):
     gamma: np.ndarray

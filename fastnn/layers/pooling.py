@@ -9,6 +9,8 @@ from ..reference.window import Padding, Size, Window, check_padding, pooling_win
 from .base import BuiltIn
 from .convolution import check_size, require_fit, require_image
 
+__all__ = ["AvgPool2D", "Flatten", "GlobalAvgPool2D", "MaxPool2D"]
+
 
 def _check_stride(name: str, stride: Size | None) -> Size | None:
     return None if stride is None else check_size(name, stride)

@@ -12,6 +12,21 @@ import numpy as np
 
 from ._out import deliver
 
+__all__ = [
+    "gelu_backward",
+    "gelu_forward",
+    "leaky_relu_backward",
+    "leaky_relu_forward",
+    "relu_backward",
+    "relu_forward",
+    "sigmoid_backward",
+    "sigmoid_forward",
+    "silu_backward",
+    "silu_forward",
+    "tanh_backward",
+    "tanh_forward",
+]
+
 
 def relu_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """max(Z, 0)"""

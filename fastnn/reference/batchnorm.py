@@ -8,6 +8,13 @@ import numpy as np
 
 from ._out import deliver
 
+__all__ = [
+    "batchnorm_backward",
+    "batchnorm_backward_steps",
+    "batchnorm_forward",
+    "batchnorm_inference",
+]
+
 
 def column_sums(X: np.ndarray) -> np.ndarray:
     """Σ over everything but the last axis. In float64, as NumPy adds rows one after another."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+__all__: list[str] = []  # nothing here is public
+
 
 def reshape(A: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return A.reshape(len(A), *shape)

@@ -13,6 +13,8 @@ from ._out import deliver
 from .batchnorm import column_sums
 from .window import Padding, Size, Window
 
+__all__ = ["conv2d_backward", "conv2d_forward"]
+
 
 def conv2d_forward(
     A: np.ndarray,

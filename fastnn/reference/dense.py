@@ -8,6 +8,8 @@ import numpy as np
 
 from ._out import deliver
 
+__all__ = ["dense_backward", "dense_forward"]
+
 
 def dense_forward(
     A: np.ndarray, W: np.ndarray, b: np.ndarray | None = None, *, out: Any = None

@@ -10,6 +10,8 @@ from .._checks import below_one
 from ._out import deliver
 from .hashing import random_mask
 
+__all__ = ["dropout_backward", "dropout_forward"]
+
 
 def dropout_forward(
     A: np.ndarray, p: float, seed: int = 0, *, mask: np.ndarray | None = None, out: Any = None

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
+__all__: list[str] = []  # nothing here is public
+
 GOLDEN = np.uint32(0x9E3779B9)
 SHUFFLE_ROUNDS = 4
 

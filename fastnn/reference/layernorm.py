@@ -9,6 +9,8 @@ import numpy as np
 from ._out import deliver
 from .batchnorm import column_sums
 
+__all__ = ["layernorm_backward", "layernorm_forward"]
+
 
 def _row_means(X: np.ndarray) -> np.ndarray:
     return X.mean(axis=-1, keepdims=True)

@@ -12,6 +12,15 @@ import numpy as np
 from ._out import deliver
 from .activations import sigmoid_forward
 
+__all__ = [
+    "binary_cross_entropy_loss",
+    "cross_entropy_loss",
+    "huber_loss",
+    "mae_loss",
+    "mse_loss",
+    "poisson_loss",
+]
+
 Weights = np.ndarray | None
 ValueAndGradient = tuple[float, np.ndarray]
 

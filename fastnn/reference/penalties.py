@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+__all__: list[str] = []  # nothing here is public
+
 
 def penalize(W: np.ndarray, dW: np.ndarray, l1: float, l2: float, proximal: bool) -> float:
     """Adds the penalty's gradient to dW and returns l1 Σ|W| + l2 ΣW² / 2."""

@@ -10,6 +10,8 @@ import numpy as np
 from ._out import deliver
 from .window import Padding, Size, Window, pooling_window
 
+__all__ = ["avgpool2d_backward", "avgpool2d_forward", "maxpool2d_backward", "maxpool2d_forward"]
+
 
 def maxpool2d_forward(
     A: np.ndarray,

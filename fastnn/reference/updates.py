@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+__all__ = ["adagrad_update", "adam_update", "rmsprop_update", "sgd_update"]
+
 
 def _move(W: np.ndarray, direction: np.ndarray, lr: float, weight_decay: float) -> None:
     if weight_decay:

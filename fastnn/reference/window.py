@@ -9,6 +9,8 @@ import numpy as np
 
 from .._checks import pair
 
+__all__: list[str] = []  # nothing here is public
+
 Padding = str | int | tuple[int, int]
 Size = int | tuple[int, int]
 MOST_PIXELS = 4096  # for a layer's window, stride or padding, along one axis
