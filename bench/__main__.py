@@ -6,7 +6,16 @@ import sys
 import time
 from importlib import import_module
 
-BENCHMARKS = ("compare", "sweep", "kernels", "shared", "classroom", "bias_variance", "inference", "memory")
+BENCHMARKS = (
+    "compare",
+    "sweep",
+    "kernels",
+    "shared",
+    "classroom",
+    "bias_variance",
+    "inference",
+    "memory",
+)
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ cdef void mean_and_squares(Matrix Z, vec* mean, vec* lost, vec* squares) noexcep
 
     # Measured from the first row, a constant column has exactly that constant as its mean.
     for strip in range(pieces_of(Z.rows, STRIP)):
-        rows = strip_of(Z, strip)
+        rows = strip_of(Z, strip, STRIP)
         for j in range(width):
             total = splat(0)
             for i in range(rows.rows):
@@ -45,7 +45,7 @@ cdef void mean_and_squares(Matrix Z, vec* mean, vec* lost, vec* squares) noexcep
         lost[j] = (row(Z, 0)[j] - mean[j]) + total
 
     for strip in range(pieces_of(Z.rows, STRIP)):
-        rows = strip_of(Z, strip)
+        rows = strip_of(Z, strip, STRIP)
         for j in range(width):
             total = splat(0)
             for i in range(rows.rows):
@@ -118,8 +118,9 @@ cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix 
     cdef Py_ssize_t strip, i, j
     cdef Matrix rows, gradients, totals = zeroed_scratch(2, Z, at)
     cdef vec plain, weighted
-    for strip in range(pieces_of(Z.rows, STRIP)):
-        rows, gradients = strip_of(Z, strip), strip_of(dout, strip)
+    # Half strips of two matrices: more lines than that may not fit one set of the cache.
+    for strip in range(pieces_of(Z.rows, STRIP // 2)):
+        rows, gradients = strip_of(Z, strip, STRIP // 2), strip_of(dout, strip, STRIP // 2)
         for j in range(vectors(Z)):
             plain = weighted = splat(0)
             for i in range(rows.rows):

@@ -92,8 +92,8 @@ cdef inline Matrix row_block(Matrix M, Py_ssize_t first, Py_ssize_t rows) noexce
     return Matrix(cell(M, first, 0), rows, M.columns, M.stride)
 
 
-cdef inline Matrix strip_of(Matrix M, Py_ssize_t strip) noexcept nogil:
-    return row_block(M, strip * STRIP, min(M.rows - strip * STRIP, <Py_ssize_t>STRIP))
+cdef inline Matrix strip_of(Matrix M, Py_ssize_t strip, Py_ssize_t size) noexcept nogil:
+    return row_block(M, strip * size, min(M.rows - strip * size, size))
 
 
 cdef inline void claim_ahead(Matrix M, Py_ssize_t i) noexcept nogil:
@@ -147,7 +147,7 @@ cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
     cdef Matrix rows, totals = zeroed_scratch(1, X, at)
     cdef vec total
     for strip in range(pieces_of(X.rows, STRIP)):
-        rows = strip_of(X, strip)
+        rows = strip_of(X, strip, STRIP)
         for j in range(vectors(X)):
             total = row(rows, 0)[j]
             for i in range(1, rows.rows):
