@@ -166,6 +166,7 @@ def test_monitor_measures_without_changing_training(backend):
         (nn.ActivationMonitor(X, layers=9), "no layer 9"),
         (nn.ActivationMonitor(X, unit=7), "no unit 7"),
         (nn.ActivationMonitor(X[:, :4]), "monitor's X"),
+        (nn.ActivationMonitor(X, y[:5]), "monitor's y"),
     ],
 )
 def test_a_bad_monitor_is_refused_before_training(monitor, message):

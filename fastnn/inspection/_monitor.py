@@ -9,7 +9,7 @@ import numpy as np
 
 from .._by_hand import Passes
 from .._checks import flag, whole_number
-from .._data import as_inputs, check_range
+from .._data import as_inputs, as_rows, check_range, require_same_rows
 from .._network import Network
 from ..callbacks import Callback
 from ..history import History
@@ -91,6 +91,10 @@ class ActivationMonitor(Callback):
         watched = self._choose(layers)
         inputs = as_inputs("the monitor's X", self._X, model.input_shape)
         check_range("the monitor's X", inputs, model.dtype)
+        if self._y is not None:
+            targets = as_rows("the monitor's y", self._y)
+            require_same_rows("the monitor's y", targets, inputs.rows)
+            check_range("the monitor's y", targets, model.dtype)
         if self._training:
             model._network.require_training_rows(inputs.rows)
         self._x = inputs.take(slice(None))
