@@ -19,6 +19,16 @@ CASES = {
     "several panels": (lambda: block(530) + block(272), (20,), 33),
     "stolen tasks": (lambda: block(17) + block(8), (4,), 1500),
     "packed transposes": (lambda: [nn.Dense(300), nn.Tanh(), nn.Dense(300)], (300,), 300),
+    "joined ReLUs": (
+        lambda: [
+            nn.Inception(4, (3, 9), (2, 6), 3),
+            nn.Inception(0, (3, 5), (2, 6), 0),
+            nn.Flatten(),
+        ],
+        (6, 6, 2),
+        5,
+    ),
+    "memory reused": (lambda: block(530) + block(530) + [nn.Dense(17), nn.Tanh()], (20,), 1100),
     "patches in pieces": (lambda: [nn.Conv2D(20, 3), nn.Tanh(), nn.Flatten()], (17, 16, 40), 5),
 }
 

@@ -12,9 +12,9 @@ COLUMN_BLOCK_BYTES = 1024
 # each block reads all the weights again.
 ROW_BLOCKS = ((2**12, 96), (2**18, 256), (math.inf, 576))
 MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
-CACHED = (
-    2**17
-)  # a smaller matrix keeps its place, and so stays in the cache of the core that uses it
+# In a step of up to this many elements, matrices keep their places, and so stay in the cache of the
+# core that uses them.
+CACHED = 2**21
 WHOLE = 2**40
 
 
@@ -98,6 +98,7 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
     """
     matrices = [matrix for matrix in matrices if matrix.uses or matrix.kept]
     owners = _take_over_dead_inputs(matrices)
+    small = sum(m.rows * m.stride * (rows if m.batched else m.copies) for m in matrices) <= CACHED
     shared: list[tuple[int, int, int, Matrix]] = []
     local: dict[Stage, list[tuple[int, int, int, Matrix]]] = {}
     for matrix in matrices:
@@ -108,7 +109,7 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
         if matrix.layout == LOCAL:
             samples = min(rows, uses[0].stage.block)
             lives, times = local.setdefault(uses[0].stage, []), [use.position for use in uses]
-        elif matrix.kept or samples * matrix.rows * matrix.stride < CACHED:
+        elif matrix.kept or small or not (matrix.batched or matrix.copies > 1):
             lives, times = shared, [-1, WHOLE]
         else:
             lives, times = shared, [use.stage.phase for use in uses]
