@@ -84,7 +84,7 @@ def _classes(targets: Source, loss: AnyLoss) -> np.ndarray:
     return classes
 
 
-def _held_out(classes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
+def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """A mask of random rows, in the classes' proportions. Each class keeps a row for training."""
     sizes = np.bincount(classes)
     spare, exact = np.maximum(sizes - 1, 0), sizes * (wanted / len(classes))
@@ -106,7 +106,7 @@ def split_validation(
     """Training and validation rows: random, stratified for classes, and fixed by the seed."""
     assert data.targets is not None
     wanted = round(below_one("validation_split", fraction) * data.rows)
-    mask = _held_out(_classes(data.targets, loss), wanted, np.random.default_rng(seed))
+    mask = held_out_mask(_classes(data.targets, loss), wanted, np.random.default_rng(seed))
     subsets = np.flatnonzero(~mask), np.flatnonzero(mask)
     if min(map(len, subsets)) < 2:
         raise ValueError(

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, check_c
 from sklearn.utils import _safe_indexing, indexable
 
 from .._checks import below_one, flag, whole_number
-from .._splitting import _held_out
+from .._splitting import held_out_mask
 from ._truth import count_rows
 
 ROWS_PER_CLASS = 5  # with fewer on average, whole numbers are taken for quantities
@@ -66,7 +66,7 @@ def split_rows(
         )
     left, parts = np.arange(n), list[np.ndarray]()
     for count in counts:
-        mask = _held_out(classes[left], count, rng)
+        mask = held_out_mask(classes[left], count, rng)
         left, parts = left[~mask], [rng.permutation(left[mask]), *parts]
     return [rng.permutation(left), *parts]
 
@@ -74,7 +74,7 @@ def split_rows(
 def fewer_rows(rows: np.ndarray, count: int, y: Any, stratify: bool, seed: int) -> np.ndarray:
     """`count` of these rows at random, or one of each class if that is more."""
     classes, rng = _classes(y, stratify)[rows], np.random.default_rng(seed)
-    return np.asarray(rows)[~_held_out(classes, max(0, len(rows) - count), rng)]
+    return np.asarray(rows)[~held_out_mask(classes, max(0, len(rows) - count), rng)]
 
 
 def _count(name: str, size: float, rows: int) -> int:

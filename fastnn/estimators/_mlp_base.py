@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import not_negative
 from .._data import check_weights
-from .._splitting import _held_out
+from .._splitting import held_out_mask
 from .._training import DivergenceError
 from ..history import History
 from ..layers import BatchNorm
@@ -177,7 +177,7 @@ class MLPEstimator(BaseEstimator):
     def _split(self, rows: Rows) -> tuple[Rows, Rows]:
         """The model's seed picks the rows, so a warm start validates on the same ones."""
         n, rng = len(rows.y), np.random.default_rng(self.model_.seed)
-        mask = _held_out(self._strata(rows), math.ceil(self.validation_fraction * n), rng)
+        mask = held_out_mask(self._strata(rows), math.ceil(self.validation_fraction * n), rng)
         if (held := int(mask.sum())) < 2:
             raise ValueError(
                 f"The validation set is too small: validation_fraction={self.validation_fraction} "

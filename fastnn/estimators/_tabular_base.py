@@ -70,7 +70,7 @@ class TabularEstimator(BaseEstimator):
         self._schema = Schema(X, self.categorical_features, type(self).__name__)
         table = self._schema.read(X)
         y = self._check_target(y, "y", len(table))
-        weights = check_weights(sample_weight, len(table))
+        weights = weights_of_mean_one(sample_weight, len(table))
         self._learn_target(y, weights)
         rows = self._rows(table, y, weights)
         if len(rows) < FEWEST_ROWS:
@@ -172,7 +172,7 @@ def target_array(y: Any, name: str, rows: int) -> np.ndarray:
     return array
 
 
-def check_weights(weights: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
+def weights_of_mean_one(weights: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
     """Return weights with a mean of 1."""
     if weights is None:
         return np.ones(rows)

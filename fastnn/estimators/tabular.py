@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from ._table import Table
-from ._tabular_base import TabularEstimator, check_weights, target_array
+from ._tabular_base import TabularEstimator, target_array, weights_of_mean_one
 from ._tabular_network import Rows
 
 __all__ = ["TabularClassifier", "TabularRegressor"]
@@ -107,7 +107,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
             y=y[counted],
             sample_weight=weights[counted],
         )
-        check_weights(self._class_weights, len(self.classes_), "class_weight")
+        weights_of_mean_one(self._class_weights, len(self.classes_), "class_weight")
 
     def _rows(self, table: Table, y: np.ndarray, weights: np.ndarray) -> Rows:
         if unknown := set(y.tolist()) - set(self.classes_.tolist()):
