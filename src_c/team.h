@@ -54,7 +54,7 @@ typedef struct {
     atomic_llong value;
 } Counter;
 
-#define MOST_TASKS 32 /* as in _engine/planner.py */
+#define MOST_TASKS 32 /* that can be claimed; a stage with more is shared out evenly */
 
 typedef struct {
     Counter arrivals, last_step, claimed_in[MOST_TASKS];

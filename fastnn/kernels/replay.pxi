@@ -10,7 +10,7 @@ from cython.parallel cimport parallel
 cdef extern from "team.h" nogil:
     ctypedef struct Team:
         pass
-    enum: HAS_OPENMP, FLUSH_SUBNORMALS
+    enum: HAS_OPENMP, FLUSH_SUBNORMALS, MOST_TASKS
     void team_reset(Team* team)
     bint claim_task(Team* team, int task, long long phase)
     void barrier_wait(Team* team, long long expected)
@@ -132,7 +132,7 @@ cdef void run_share(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t 
                     long long phase, Context* at) noexcept nogil:
     cdef Py_ssize_t task, other, owner, tasks = stage.tasks or threads
     # Cores differ in speed, so a thread that is done takes over other threads' last samples.
-    cdef bint stealing = stage.extent == 0 and tasks > threads > 1
+    cdef bint stealing = stage.extent == 0 and MOST_TASKS >= tasks > threads > 1
     if threads == 1:  # small networks would feel the divisions below
         for task in range(tasks):
             run_task(job, stage, task, tasks, at)
