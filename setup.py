@@ -20,8 +20,8 @@ from setuptools.errors import CompileError, LinkError
 # name: bytes in a vector, registers that a matrix tile may use, compiler flags
 BUILDS = {
     "baseline": (16, 15, []),  # without fused multiply-add, one register holds the product
-    "avx2": (32, 16, ["-mavx2", "-mfma", "-mprfchw"]),
-    "avx512": (64, 32, ["-mavx512f", "-mavx512dq", "-mfma", "-mprfchw"]),
+    "avx2": (32, 16, ["-mavx2", "-mfma", "-mbmi", "-mprfchw"]),
+    "avx512": (64, 32, ["-mavx512f", "-mavx512dq", "-mfma", "-mbmi", "-mprfchw"]),
     "neon": (16, 32, []),
     "portable512": (64, 32, ["-O1"]),  # only for tests, and slow to optimise
 }

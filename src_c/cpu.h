@@ -3,8 +3,9 @@
 #define FASTNN_CPU_H
 
 #ifdef __x86_64__
-#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define cpu_has_avx512() (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+#define HAS __builtin_cpu_supports
+#define cpu_has_avx2() (HAS("avx2") && HAS("fma") && HAS("bmi"))
+#define cpu_has_avx512() (cpu_has_avx2() && HAS("avx512f") && HAS("avx512dq"))
 #else
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0

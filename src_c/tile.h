@@ -6,7 +6,7 @@
 #ifndef FASTNN_TILE_H
 #define FASTNN_TILE_H
 
-#include "vector.h"
+#include "matrix.h"
 
 /* A tile needs a register for each sum, one for each vector of B and one for the value of A.
  * That gives 6 x 2 and 4 x 3 vectors with 16 registers, and 6 x 4 and 8 x 3 with 32. */
@@ -16,76 +16,109 @@
 #define TILE_ROWS(vectors) (ROWS_THAT_FIT(vectors) < MOST_ROWS ? ROWS_THAT_FIT(vectors) : MOST_ROWS)
 #define TILE_VECTORS (REGISTERS >= 32 ? 4 : 2)
 
-/* A column of tiles. Element (i, k) of A is a[i * a_row + k * a_step]. */
+/* A column of tiles. Element (i, k) of A is a[i * a_stride + k], or a[k * a_stride + i]. */
 typedef struct {
-    const real *a, *b, *start, *next;
-    real *c;
-    ptrdiff_t depth, a_row, a_step, b_row, start_row, c_row;
+    const real *a, *b, *gate, *next;
+    const real *start; /* one row for all, or NULL to start from C */
+    real *c, scale;
+    ptrdiff_t depth, a_stride, b_stride, c_stride, gate_stride;
     ptrdiff_t next_rows; /* rows of A, from `next` on, that the tiles are to prefetch */
     int more;            /* another strip follows, to the right */
+    int transposed, relu;
 } Strip;
+
+/* `rows` and `vectors` are constants at every call, so these loops unroll. */
+#define EACH_ROW _Pragma("GCC unroll 8") for (int i = 0; i < rows; i++)
+#define EACH_VECTOR _Pragma("GCC unroll 4") for (int j = 0; j < vectors; j++)
+typedef vec Sums[MOST_ROWS][MOST_VECTORS];
 
 /* A tile this deep has time to fetch a row of A for later, and to claim the part of C to its right,
  * which may be in another core's cache. */
 #define DEEP 48
-INLINE void look_ahead(Strip *s, real *right, const int rows) {
+INLINE void look_ahead(Strip *s, const int rows, const int vectors) {
     if (s->next_rows > 0) {
-        for (ptrdiff_t k = 0; k < s->depth; k += CACHE_LINE / REAL_BYTES) prefetch(s->next + k);
-        s->next += s->a_row, s->next_rows--;
+        for (ptrdiff_t k = 0; k < s->depth; k += LINE) prefetch(s->next + k);
+        s->next += s->a_stride, s->next_rows--;
     }
-    if (s->more)
-        for (int i = 0; i < rows; i++) prefetch_to_write(right + i * s->c_row);
+    if (s->more) EACH_ROW prefetch_to_write(s->c + i * s->c_stride + vectors * LANES);
 }
 
-/* `rows` and `vectors` are constants at every call, so the loops over them unroll. */
-INLINE void tile(Strip *s, ptrdiff_t first, const int rows, const int vectors) {
-    const ptrdiff_t a_row = s->a_row, a_step = s->a_step, b_row = s->b_row, c_row = s->c_row;
-    const real *a = s->a + first * a_row, *b = s->b;
-    real *c = s->c + first * c_row;
-    vec sum[MOST_ROWS][MOST_VECTORS];
-
-    const real *start = s->start + first * s->start_row;
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; i++, start += s->start_row)
-#pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++) sum[i][j] = ((const vec *)start)[j];
-
-    if (s->depth >= DEEP) look_ahead(s, c + vectors * LANES, rows);
-
-#pragma GCC unroll 4
-    for (ptrdiff_t k = s->depth; k > 0; k--, a += a_step, b += b_row)
-#pragma GCC unroll 8
-        for (int i = 0; i < rows; i++) {
-            vec value = splat(a[i * a_row]);
-#pragma GCC unroll 4
-            for (int j = 0; j < vectors; j++)
-                sum[i][j] = fused(value, ((const vec *)b)[j], sum[i][j]);
+/* Stores the sums, and moves the strip down to the next tile. */
+INLINE void finish(Strip *s, Sums sum, const int rows, const int vectors) {
+    const ptrdiff_t c_stride = s->c_stride;
+    const real *gate = s->gate;
+    real *c = s->c;
+    if (s->relu) EACH_ROW EACH_VECTOR sum[i][j] = rectified(sum[i][j]);
+    if (gate) {
+        if (s->scale != 1) EACH_ROW EACH_VECTOR sum[i][j] *= s->scale;
+        EACH_ROW {
+            EACH_VECTOR sum[i][j] = where_less(splat(0), ((const vec *)gate)[j], sum[i][j], splat(0));
+            gate += s->gate_stride;
         }
-
-#pragma GCC unroll 8
-    for (int i = 0; i < rows; i++)
-#pragma GCC unroll 4
-        for (int j = 0; j < vectors; j++) ((vec *)(c + i * c_row))[j] = sum[i][j];
+        s->gate = gate;
+    }
+    EACH_ROW {
+        EACH_VECTOR ((vec *)c)[j] = sum[i][j];
+        c += c_stride;
+    }
+    s->c = c;
 }
 
-INLINE void tiles(Strip *s, ptrdiff_t rows, const int vectors) {
+INLINE void tile(Strip *s, const int transposed, const int rows, const int vectors) {
+    const ptrdiff_t a_row = transposed ? 1 : s->a_stride, a_step = transposed ? s->a_stride : 1;
+    const real *a = s->a, *b = s->b;
+    Sums sum;
+    if (s->start) EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)s->start)[j];
+    else EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)(s->c + i * s->c_stride))[j];
+    s->a += rows * a_row;
+    if (s->depth >= DEEP) look_ahead(s, rows, vectors);
+
+    ptrdiff_t k = s->depth;
+#pragma GCC unroll 4
+    do {
+        EACH_ROW EACH_VECTOR sum[i][j] = fused(splat(a[i * a_row]), ((const vec *)b)[j], sum[i][j]);
+        a += a_step, b += s->b_stride;
+    } while (--k);
+    finish(s, sum, rows, vectors);
+}
+
+INLINE void tiles(Strip *s, ptrdiff_t rows, const int transposed, const int vectors) {
     const int full = TILE_ROWS(vectors);
-    ptrdiff_t first = 0;
-    for (; rows - first >= 2 * full || rows - first == full; first += full)
-        tile(s, first, full, vectors);
+    for (; rows >= 2 * full || rows == full; rows -= full) tile(s, transposed, full, vectors);
     /* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
-    for (ptrdiff_t height; first < rows; first += height) {
-        height = rows - first > full ? (rows - first + 1) / 2 : rows - first;
-#define TILE_IF(n) if (n <= full && height == n) tile(s, first, n, vectors);
+    for (ptrdiff_t height; rows > 0; rows -= height) {
+        height = rows > full ? (rows + 1) / 2 : rows;
+#define TILE_IF(n) if (n <= full && height == n) tile(s, transposed, n, vectors);
         TILE_IF(8) TILE_IF(7) TILE_IF(6) TILE_IF(5) TILE_IF(4) TILE_IF(3) TILE_IF(2) TILE_IF(1)
     }
 }
 
-static void multiply_strip(Strip *s, ptrdiff_t rows, ptrdiff_t vectors) {
-    if (vectors == 1) tiles(s, rows, 1);
-    else if (vectors == 2) tiles(s, rows, 2);
-    else if (vectors == 3) tiles(s, rows, 3);
-    else tiles(s, rows, 4);
+/* With very few terms, a tile would be mostly set-up. Instead all of B stays in registers. */
+#define SHALLOW 5
+INLINE void stream_rows(Strip s, ptrdiff_t rows, const int depth, const int vectors) {
+    vec b[SHALLOW][MOST_VECTORS], start[MOST_VECTORS];
+    EACH_VECTOR start[j] = ((const vec *)s.start)[j];
+    for (int k = 0; k < depth; k++) EACH_VECTOR b[k][j] = ((const vec *)(s.b + k * s.b_stride))[j];
+    for (; rows > 0; rows--, s.a += s.a_stride) {
+        Sums sum;
+        EACH_VECTOR sum[0][j] = start[j];
+        for (int k = 0; k < depth; k++) EACH_VECTOR sum[0][j] = fused(splat(s.a[k]), b[k][j], sum[0][j]);
+        finish(&s, sum, 1, vectors);
+    }
 }
+
+INLINE void any_tiles(Strip *s, ptrdiff_t rows, const int vectors) {
+    if (s->transposed) tiles(s, rows, 1, vectors);
+    else if (s->depth > SHALLOW || !s->start || vectors > 2) tiles(s, rows, 0, vectors);
+#define STREAM_IF(n) else if (s->depth == n) stream_rows(*s, rows, n, vectors);
+    STREAM_IF(1) STREAM_IF(2) STREAM_IF(3) STREAM_IF(4) STREAM_IF(5)
+}
+
+/* A function for each width: in one large function the compiler runs short of registers. */
+#define STRIP_OF(vectors) \
+    static void strip_of_##vectors(Strip *s, ptrdiff_t rows) { any_tiles(s, rows, vectors); }
+STRIP_OF(1) STRIP_OF(2) STRIP_OF(3) STRIP_OF(4)
+static void (*const multiply_strip[])(Strip *, ptrdiff_t) = {
+    NULL, strip_of_1, strip_of_2, strip_of_3, strip_of_4};
 
 #endif

@@ -47,13 +47,7 @@ INLINE void zip_rows(vec *four) {
 }
 #endif
 
-/* Reads `rows` vectors (missing ones count as zero) and writes the first `columns` transposed. */
-INLINE void transpose_square(const real *from, ptrdiff_t from_stride, ptrdiff_t rows, real *to,
-                             ptrdiff_t to_stride, ptrdiff_t columns) {
-    vec square[LANES];
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        square[i] = i < rows ? *(const vec *)(from + i * from_stride) : splat(0);
+INLINE void transpose_registers(vec *square) {
 #if REAL_BYTES == 4
 #pragma GCC unroll 4
     for (int i = 0; i < LANES; i += 4) zip_rows(square + i), zip_rows(square + i);
@@ -69,26 +63,47 @@ INLINE void transpose_square(const real *from, ptrdiff_t from_stride, ptrdiff_t 
 #if LANES > 8
     SWAP_BLOCKS(square, 8)
 #endif
+}
+
+/* Transposes a grid of squares, of which only the first `height` rows and `width` columns count.
+ * `most_height` and `most_width` are constants, and the compiler leaves out what lies beyond. */
+INLINE void transpose_squares(const real *from, ptrdiff_t from_stride, real *to, ptrdiff_t to_stride,
+                              ptrdiff_t down, ptrdiff_t across, ptrdiff_t height, ptrdiff_t width,
+                              const int most_height, const int most_width) {
+    for (; down > 0; down--, from += LANES * from_stride, to += LANES)
+        for (ptrdiff_t j = 0; j < across * LANES; j += LANES) {
+            vec square[LANES];
 #pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++)
-        if (i < columns) *(vec *)(to + i * to_stride) = square[i];
+            for (int i = 0; i < LANES; i++) {
+                const int exists = i == 0 || (i < most_height && i < height);
+                square[i] = exists ? *(const vec *)(from + i * from_stride + j) : splat(0);
+            }
+            transpose_registers(square);
+#pragma GCC unroll 16
+            for (int i = 0; i < most_width; i++)
+                if (i == 0 || i < width) *(vec *)(to + (j + i) * to_stride) = square[i];
+        }
 }
 
 /* to = the transpose of `from` (rows by columns). Rows of both are padded to whole vectors, and
  * the padding of `to` becomes zero. */
-static void transpose(const real *from, ptrdiff_t from_stride, ptrdiff_t rows, ptrdiff_t columns,
+static void transpose(const real *from, ptrdiff_t from_stride, size_t rows, size_t columns,
                       real *to, ptrdiff_t to_stride) {
-    for (ptrdiff_t i = 0; i < rows; i += LANES)
-        for (ptrdiff_t j = 0; j < columns; j += LANES) {
-            const real *source = from + i * from_stride + j;
-            real *target = to + j * to_stride + i;
-            if (rows - i >= LANES && columns - j >= LANES)
-                transpose_square(source, from_stride, LANES, target, to_stride, LANES);
-            else if (rows - i >= LANES)
-                transpose_square(source, from_stride, LANES, target, to_stride, columns - j);
-            else
-                transpose_square(source, from_stride, rows - i, target, to_stride, columns - j);
-        }
+    const ptrdiff_t down = rows / LANES, across = columns / LANES;
+    const ptrdiff_t height = rows % LANES, width = columns % LANES, half = LANES / 2;
+#define SQUARES(row, column, ...)                                                   \
+    transpose_squares(from + (row * from_stride + column) * LANES, from_stride,     \
+                      to + (column * to_stride + row) * LANES, to_stride, __VA_ARGS__)
+    if (down && across) SQUARES(0, 0, down, across, LANES, LANES, LANES, LANES);
+
+    if (width > half) SQUARES(0, across, down, 1, LANES, width, LANES, LANES);
+    else if (width > 1) SQUARES(0, across, down, 1, LANES, width, LANES, half);
+    else if (width) SQUARES(0, across, down, 1, LANES, 1, LANES, 1);
+
+    if (height > half) SQUARES(down, 0, 1, across, height, LANES, LANES, LANES);
+    else if (height) SQUARES(down, 0, 1, across, height, LANES, half, LANES);
+
+    if (height && width) SQUARES(down, across, 1, 1, height, width, LANES, LANES);
 }
 
 #endif

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOT_INLINE __attribute__((noinline))
 #define LANES (VECTOR_BYTES / REAL_BYTES)
 #define CACHE_LINE 64
 
@@ -61,6 +62,34 @@ INLINE vec blend(vec_bits choose, vec yes, vec no) {
 INLINE vec where_less(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a < b), yes, no); }
 INLINE vec where_equal(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a == b), yes, no); }
 
+/* larger(a, b) and lesser(a, b) give b if either is NaN. lane_bits packs a comparison into a word. */
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#define X86(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+INLINE uint64_t lane_bits(vec_bits chosen) {
+    return BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)chosen);
+}
+#elif VECTOR_BYTES == 32 && defined(__FMA__)
+#define X86(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+INLINE uint64_t lane_bits(vec_bits chosen) { return (unsigned)X86(movemask)((vec)chosen); }
+#elif VECTOR_BYTES == 16 && defined(__SSE2__)
+#include <emmintrin.h>
+#define X86(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
+INLINE uint64_t lane_bits(vec_bits chosen) { return (unsigned)X86(movemask)((vec)chosen); }
+#else
+INLINE uint64_t lane_bits(vec_bits chosen) {
+    uint64_t bits = 0;
+    for (int lane = 0; lane < LANES; lane++) bits |= chosen[lane] & (real_bits)1 << lane;
+    return bits;
+}
+#endif
+#ifdef X86
+INLINE vec larger(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec lesser(vec a, vec b) { return X86(min)(a, b); }
+#else
+INLINE vec larger(vec a, vec b) { return where_less(b, a, a, b); }
+INLINE vec lesser(vec a, vec b) { return where_less(a, b, a, b); }
+#endif
+
 INLINE vec vabs(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat(-0.0)); }
 
 /* `magnitude`, which is not negative, with the sign of x. */
@@ -78,6 +107,25 @@ INLINE real lane_sum(vec x) {
 INLINE vec first_lanes(vec x, ptrdiff_t count) {
     static const real index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return where_less(*(const vec *)index, splat((real)count), x, splat(0));
+}
+
+/* Reads `count` reals, at most LANES, and nothing beyond them. The other lanes are zero. */
+INLINE vec load_first(const real *from, ptrdiff_t count) {
+#if VECTOR_BYTES == 32 && defined(X86)
+    return X86(maskload)(from, (__m256i)first_lanes(splat(-1), count));
+#else
+    vec x = {0};
+    for (int lane = 0; lane < count; lane++) x[lane] = from[lane];
+    return x;
+#endif
+}
+
+INLINE vec in_first_lane(real x) { return (vec){x}; }
+
+/* Makes the compiler keep this address in one register, which makes loads from it cheaper. */
+INLINE const void *pinned(const void *address) {
+    __asm__("" : "+r"(address));
+    return address;
 }
 
 #define prefetch(address) __builtin_prefetch(address, 0)

@@ -21,17 +21,22 @@ INLINE vec split_exp(vec x, vec *scale) {
     const int degree = BY_PRECISION(7, 13);
     /* At these bounds scale becomes exactly zero or infinity. */
     const vec low = splat(BY_PRECISION(-88, -709)), high = splat(BY_PRECISION(89, 710));
-    x = where_less(x, low, low, where_less(high, x, high, x));
+    x = larger(low, lesser(high, x));
 
     vec rounded = fused(x, splat(1.4426950408889634), splat(ROUNDER));
     vec power = rounded - ROUNDER;
     vec rest = fused(power, splat(-LN2_LOW), fused(power, splat(-LN2_HIGH), x));
     *scale = (vec)(((vec_bits)rounded + EXPONENT_BIAS) << MANTISSA_BITS);
 
-    vec series = splat(inverse_factorial[degree]);
-#pragma GCC unroll 16
-    for (int n = degree - 1; n >= 1; n--) series = fused(series, rest, splat(inverse_factorial[n]));
-    return series * rest;
+    /* Terms are paired, which halves the chain of operations that wait for each other. */
+    const vec square = rest * rest;
+    vec series = fused(rest, splat(inverse_factorial[degree]), splat(inverse_factorial[degree - 1]));
+#pragma GCC unroll 8
+    for (int n = degree - 3; n >= 2; n -= 2) {
+        vec pair = fused(rest, splat(inverse_factorial[n + 1]), splat(inverse_factorial[n]));
+        series = fused(series, square, pair);
+    }
+    return fused(series, square, rest);
 }
 
 INLINE vec vexp(vec x) {
@@ -42,7 +47,7 @@ INLINE vec vexp(vec x) {
 /* (e^2x - 1) / (e^2x + 1), with the numerator formed so that nothing cancels near zero. */
 INLINE vec vtanh(vec x) {
     vec size = vabs(x), saturated = splat(20), scale;
-    vec small = split_exp(2 * where_less(saturated, size, saturated, size), &scale);
+    vec small = split_exp(2 * lesser(saturated, size), &scale);
     vec numerator = fused(scale, small, scale - 1);
     return with_sign(numerator / (numerator + 2), x);
 }

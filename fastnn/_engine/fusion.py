@@ -1,54 +1,116 @@
-"""Rewrites backward passes so that they give the same numbers with less work and memory."""
+"""Rewrites a program so that it gives the same numbers with less work and memory."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from .program import Buffer, Instruction, Program
 
-Writers = dict[Buffer, Instruction]
+Changes = dict[int, list[Instruction]]  # by an instruction's id, those that take its place
+
+CAN_END_IN_RELU = ("dense_forward", "batchnorm_forward", "batchnorm_inference")
+PYTHON = Instruction("python", (), (), {})
+
+
+class Flow:
+    """Which instruction writes each buffer, and how many read it."""
+
+    def __init__(self, segments: list[list[Instruction]], kept: set[Buffer]) -> None:
+        self.instructions = every = [i for segment in segments for i in segment]
+        self.writers = {out: i for i in every for out in i.outputs if type(out) is Buffer}
+        self.readers = Counter([x for i in every for x in i.inputs if type(x) is Buffer])
+        self.readers.update(kept)
+
+    def named(self, *names: str) -> list[Instruction]:
+        return [instruction for instruction in self.instructions if instruction.name in names]
+
+    def before(self, instruction: Instruction) -> Instruction:
+        """What wrote this instruction's first input, if it was written for it alone."""
+        x = instruction.inputs[0]
+        return self.writers.get(x, PYTHON) if self.readers[x] == 1 else PYTHON
 
 
 def fused_segments(program: Program) -> list[list[Instruction]]:
-    if program.keep_all or program.interludes:  # Python may read what would be left out
-        return program.segments
-    (instructions,) = program.segments
-    writers = {out: i for i in instructions for out in i.outputs if isinstance(out, Buffer)}
-    relus = [i for i in instructions if i.name == "relu_backward"]
-    changes = _relu_then_dropout(relus, writers) | _relus_then_concat(relus, writers)
-    return [[new for old in instructions for new in changes.get(id(old), [old])]]
+    segments = program.segments
+    rounds = [[_gradients_into_relu, _ending_in_relu, _relu_then_dropout, _relus_then_concat]]
+    # To show every intermediate, nothing may be left out.
+    for rules in [[_gradients_into_relu]] if program.keep_all else [*rounds, [_closing_gates]]:
+        flow, changes = Flow(segments, program.kept), {}
+        for rule in rules:
+            changes |= rule(flow)
+        if not changes:
+            break
+        segments = [[new for i in part for new in changes.get(id(i), [i])] for part in segments]
+    return segments
 
 
-def _relu_then_dropout(relus: list[Instruction], writers: Writers) -> dict[int, list[Instruction]]:
+def _ending_in_relu(flow: Flow) -> Changes:
+    """Some kernels can apply ReLU to their result while it is still in registers."""
+    changes: Changes = {}
+    for relu in flow.named("relu_forward"):
+        if (first := flow.before(relu)).name in CAN_END_IN_RELU:
+            outputs = relu.outputs + first.outputs[1:]
+            fused = first._replace(outputs=outputs, settings=first.settings | {"then_relu": True})
+            changes |= {id(first): [fused], id(relu): []}
+    return changes
+
+
+def _gradients_into_relu(flow: Flow) -> Changes:
+    """ReLU will throw much of such a dA away, so it gets a kernel that can leave those parts out.
+
+    That kernel rounds in its own way, so it is chosen even where the gate must stay open.
+    """
+    changes: Changes = {}
+    for relu in flow.named("relu_backward"):
+        dense = flow.writers.get(relu.inputs[0], PYTHON)
+        if dense.name == "dropout_backward":
+            dense = flow.writers.get(dense.inputs[0], PYTHON)
+        if dense.name == "dense_input_gradient":
+            inputs, settings = (*dense.inputs, None), {"scale": 1.0}
+            changes[id(dense)] = [Instruction("gated_input_gradient", inputs, dense.outputs, settings)]
+    return changes
+
+
+def _closing_gates(flow: Flow) -> Changes:
+    changes: Changes = {}
+    for relu in flow.named("relu_backward", "relu_dropout_backward"):
+        if (dense := flow.before(relu)).name == "gated_input_gradient":
+            inputs = (*dense.inputs[:2], relu.inputs[1])
+            settings = {"scale": relu.settings.get("slope", 1.0)}
+            fused = Instruction(dense.name, inputs, relu.outputs, settings)
+            changes |= {id(dense): [fused], id(relu): []}
+    return changes
+
+
+def _relu_then_dropout(flow: Flow) -> Changes:
     """After ReLU and dropout, a value is positive just where both let it through.
 
     So their two backward passes need neither the mask nor the values before dropout.
     """
-    changes: dict[int, list[Instruction]] = {}
-    for relu in relus:
-        dA, A = relu.inputs
-        if writers[dA].name != "dropout_backward":
+    changes: Changes = {}
+    for relu in flow.named("relu_backward"):
+        if (dropout := flow.before(relu)).name != "dropout_backward":
             continue
-        dout, mask = writers[dA].inputs
-        if writers[mask].inputs == (A,):
-            inputs, scale = (dout, writers[mask].outputs[0]), 1 / (1 - writers[mask].settings["p"])
+        dout, mask = dropout.inputs
+        if (forward := flow.writers[mask]).inputs == relu.inputs[1:]:
+            inputs, scale = (dout, forward.outputs[0]), 1 / (1 - forward.settings["p"])
             fused = Instruction("relu_dropout_backward", inputs, relu.outputs, {"slope": scale})
-            changes |= {id(writers[dA]): [], id(relu): [fused]}
+            changes |= {id(dropout): [], id(relu): [fused]}
     return changes
 
 
-def _relus_then_concat(relus: list[Instruction], writers: Writers) -> dict[int, list[Instruction]]:
+def _relus_then_concat(flow: Flow) -> Changes:
     """Where every branch ends in ReLU, one backward pass on the joined output does for them all.
 
     Then the branches' own outputs need not be kept.
     """
-    joins = {i.inputs: i.outputs[0] for i in writers.values() if i.name == "concatenate"}
+    joins = {join.inputs: join.outputs[0] for join in flow.named("concatenate")}
     by_gradient = defaultdict(list)
-    for relu in relus:
-        if writers[relu.inputs[0]].name == "take_columns":
-            by_gradient[writers[relu.inputs[0]].inputs[0]].append(relu)
+    for relu in flow.named("relu_backward"):
+        if (take := flow.before(relu)).name == "take_columns":
+            by_gradient[take.inputs[0]].append(relu)
 
-    changes: dict[int, list[Instruction]] = {}
+    changes: Changes = {}
     for dy, group in by_gradient.items():
         joined = joins.get(tuple(relu.inputs[1] for relu in group))
         if joined is None:
@@ -56,7 +118,7 @@ def _relus_then_concat(relus: list[Instruction], writers: Writers) -> dict[int, 
         masked = Buffer(dy.shape)
         first = [Instruction("relu_backward", (dy, joined), (masked,), {})]
         for relu in group:
-            take = writers[relu.inputs[0]]
+            take = flow.before(relu)
             changes[id(take)] = [*first, take._replace(inputs=(masked,), outputs=relu.outputs)]
             changes[id(relu)], first = [], []
     return changes

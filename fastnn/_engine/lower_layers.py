@@ -20,24 +20,43 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
     plan.add(name, operands, ("r" * reads + "R", "c" * reads + "C"), (slope,))
 
 
-def dense_forward(plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix) -> None:
+def dense_forward(
+    plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix, then_relu: bool = False
+) -> None:
     plan.work += max(plan.rows(Z), FEW_ROWS) * W.rows * W.columns
     by_columns = plan.shares_columns(Z)
     if A not in plan.split_inputs:
-        plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",))
+        plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",), (then_relu,))
         return
     partial = plan.temporary(1, Z.columns, batched=True)
     partial.copies = plan.tasks_by_extent[A.columns]
     plan.add("partial_matmul", (A, W, b, partial), ("cr-P",))
     numbers = (partial.copies, plan.rows(Z) * partial.stride)
     plan.add("sum_partials", (partial, Z), ("cC" if by_columns else "rR",), numbers)
+    if then_relu:
+        plan.add("relu_forward", (Z, Z), ("cC" if by_columns else "rR",))
 
 
 def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> None:
+    _input_gradient(plan, "matmul_by_transpose", dZ, W, None, dA)
+
+
+def gated_input_gradient(plan: Planner, *operands: Matrix, scale: float) -> None:
+    _input_gradient(plan, "gated_input_gradient", *operands, scale=scale)
+
+
+def _input_gradient(
+    plan: Planner,
+    kernel: str,
+    dZ: Matrix,
+    W: Matrix,
+    gate: Matrix | None,
+    dA: Matrix,
+    scale: float = 1.0,
+) -> None:
     plan.work += plan.rows(dZ) * W.rows * W.columns
     plan.backpropagated.add(dZ)
-    split = "-r-C" if plan.shares_columns(dA) else "r--R"
-    plan.add("matmul_by_transpose", (dZ, W, None, dA), (split,))
+    plan.add(kernel, (dZ, W, gate, dA), ("-rcC" if plan.shares_columns(dA) else "r-rR",), (scale,))
 
 
 def dense_parameter_gradients(
@@ -68,20 +87,24 @@ def batchnorm_forward(
     mean: Matrix,
     var: Matrix,
     eps: float,
+    then_relu: bool = False,
 ) -> None:
+    numbers = (eps, then_relu)
     if not plan.is_tall(Z):
-        plan.add("batchnorm_forward", (Z, gamma, beta, out, mean, var), ("cccCCC",), (eps,))
+        plan.add("batchnorm_forward", (Z, gamma, beta, out, mean, var), ("cccCCC",), numbers)
         return
     moments = plan.partial(mean, rows=MOMENTS)
     plan.add("column_moments", (Z, moments), ("rP",))
     gap = moments.rows * moments.stride
     plan.add("batch_statistics", (moments, mean, var), ("cCC",), (plan.tasks, gap))
-    plan.add("normalize", (Z, gamma, beta, mean, var, out), ("r----R",), (eps,))
+    plan.add("normalize", (Z, gamma, beta, mean, var, out), ("r----R",), numbers)
 
 
-def batchnorm_inference(plan: Planner, *operands: Matrix, eps: float) -> None:
+def batchnorm_inference(
+    plan: Planner, *operands: Matrix, eps: float, then_relu: bool = False
+) -> None:
     operands[-1].overwrites = operands[0]
-    plan.add("normalize", operands, ("r----R", "cccccC"), (eps,))
+    plan.add("normalize", operands, ("r----R", "cccccC"), (eps, then_relu))
 
 
 def batchnorm_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:

@@ -30,7 +30,8 @@ BYTES = np.dtype(np.uint8)
 def _gather(
     plan: Planner, *outputs: Matrix, places: list[int], rows: int, shuffle_seed: int | None
 ) -> None:
-    picked = plan.temporary(1, 2, batched=True)  # room for a 64-bit row number
+    picked = plan.temporary(1, 1, batched=True)
+    picked.stride = 8 // plan.itemsize  # 64-bit row numbers, side by side
     plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
     for place, output in zip(places, outputs, strict=True):
         flat = output if output.rows == 1 else plan.temporary(1, output.rows * output.columns, True)

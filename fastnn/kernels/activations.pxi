@@ -3,12 +3,12 @@
 
 
 cdef inline vec relu(vec z, vec _, vec _setting) noexcept nogil:
-    return where_less(z, splat(0), splat(0), z)  # NaN is not less than 0, so it stays
+    return rectified(z)
 
 
 cdef inline vec relu_gradient(vec da, vec a, vec scale) noexcept nogil:
     # `scale` is 1, or 1 / (1 - p) where `a` has been through dropout; see _engine/fusion.py.
-    return where_less(splat(0), a, scale * da, splat(0))
+    return gated(da, a, scale)
 
 
 cdef inline vec leaky_relu(vec z, vec _, vec slope) noexcept nogil:

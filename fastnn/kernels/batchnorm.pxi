@@ -20,38 +20,32 @@ cdef inline void merge(Matrix moments, Py_ssize_t j, vec count, vec origin, vec 
     row(moments, SQUARES)[j] += squares + shift * before * gap
 
 
+cdef inline vec add_distance(vec total, vec z, vec _, vec centre) noexcept nogil:
+    return total + (z - centre)
+
+
+cdef inline vec add_square(vec total, vec z, vec _, vec centre) noexcept nogil:
+    return fused(z - centre, z - centre, total)
+
+
+cdef inline vec add_weighted_distance(vec total, vec z, vec weight, vec centre) noexcept nogil:
+    return fused(weight, z - centre, total)
+
+
 cdef void mean_and_squares(Matrix Z, vec* mean, vec* lost, vec* squares) noexcept nogil:
     """Two passes over a block that is in the cache: E[Z²] - E[Z]² would cancel in float32.
 
     `lost` is what rounding took from the mean.
     """
-    cdef Py_ssize_t strip, i, j, width = vectors(Z)
-    cdef Matrix rows
-    cdef vec total, centred, m = splat(Z.rows)
-    for j in range(width):
-        mean[j] = squares[j] = splat(0)
-
+    cdef Py_ssize_t j
+    cdef vec offset
     # Measured from the first row, a constant column has exactly that constant as its mean.
-    for strip in range(pieces_of(Z.rows, STRIP)):
-        rows = strip_of(Z, strip, STRIP)
-        for j in range(width):
-            total = splat(0)
-            for i in range(rows.rows):
-                total = total + (row(rows, i)[j] - row(Z, 0)[j])
-            mean[j] += total
-    for j in range(width):
-        total = mean[j] / m
-        mean[j] = row(Z, 0)[j] + total
-        lost[j] = (row(Z, 0)[j] - mean[j]) + total
-
-    for strip in range(pieces_of(Z.rows, STRIP)):
-        rows = strip_of(Z, strip, STRIP)
-        for j in range(width):
-            total = splat(0)
-            for i in range(rows.rows):
-                centred = row(rows, i)[j] - mean[j]
-                total = fused(centred, centred, total)
-            squares[j] += total
+    fold(add_distance, Z, Z, row(Z, 0), mean)
+    for j in range(vectors(Z)):
+        offset = mean[j] / splat(Z.rows)
+        mean[j] = row(Z, 0)[j] + offset
+        lost[j] = (row(Z, 0)[j] - mean[j]) + offset
+    fold(add_square, Z, Z, mean, squares)
 
 
 cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
@@ -70,8 +64,9 @@ cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept n
 cdef void batch_statistics(Matrix moments, Matrix mean, Matrix var, Py_ssize_t tasks,
                            Py_ssize_t gap, const Context* at) noexcept nogil:
     """Merges the tasks' moments, which lie `gap` reals apart."""
-    cdef Matrix total = zeroed_scratch(MOMENTS, mean, at)
+    cdef Matrix total = Matrix(at.scratch, MOMENTS, mean.columns, vectors(mean) * LANES)
     cdef Py_ssize_t _task, j
+    clear(total)
     for _task in range(tasks):
         if moments.data[0] > 0:  # a short batch may leave a task without rows
             for j in range(vectors(mean)):
@@ -87,20 +82,24 @@ cdef inline vec inverse_deviation(Matrix var, Py_ssize_t j, real eps) noexcept n
     return 1 / vsqrt(row(var, 0)[j] + eps)
 
 
+cdef inline vec normalized(vec z, vec _, Column column) noexcept nogil:
+    cdef vec least = column.other
+    return larger(least, fused(z - column.centre, column.scale, column.shift))
+
+
 cdef void normalize(Matrix Z, Matrix gamma, Matrix beta, Matrix mean, Matrix var, Matrix out,
-                    real eps, const Context* at) noexcept nogil:
+                    real eps, bint then_relu, const Context* at) noexcept nogil:
     """out = gamma r (Z - mean) + beta"""
-    cdef Py_ssize_t i, j
-    cdef vec* scale = <vec*>at.scratch
+    cdef Py_ssize_t j
+    cdef Column* columns = <Column*>at.scratch
     for j in range(vectors(Z)):
-        scale[j] = row(gamma, 0)[j] * inverse_deviation(var, j, eps)
-    for i in range(Z.rows):
-        for j in range(vectors(Z)):
-            row(out, i)[j] = fused(row(Z, i)[j] - row(mean, 0)[j], scale[j], row(beta, 0)[j])
+        columns[j] = Column(row(mean, 0)[j], row(gamma, 0)[j] * inverse_deviation(var, j, eps),
+                            row(beta, 0)[j], splat(0 if then_relu else -INFINITY))
+    each_by_column(normalized, Z, Z, columns, out)
 
 
 cdef void batchnorm_forward(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Matrix mean,
-                            Matrix var, real eps, const Context* at) noexcept nogil:
+                            Matrix var, real eps, bint then_relu, const Context* at) noexcept nogil:
     """The whole forward pass, for a thread that has all the rows of its columns."""
     cdef Py_ssize_t j
     cdef vec* centre = <vec*>at.scratch
@@ -109,28 +108,23 @@ cdef void batchnorm_forward(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Mat
     for j in range(vectors(Z)):
         row(mean, 0)[j] = centre[j]
         row(var, 0)[j] = squares[j] / splat(Z.rows)
-    normalize(Z, gamma, beta, mean, var, out, eps, at)
+    normalize(Z, gamma, beta, mean, var, out, eps, then_relu, at)
 
 
 cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix dgamma,
                          Matrix dbeta, real eps, const Context* at) noexcept nogil:
     """dgamma = Σ dout Z_norm and dbeta = Σ dout"""
-    cdef Py_ssize_t strip, i, j
-    cdef Matrix rows, gradients, totals = zeroed_scratch(2, Z, at)
-    cdef vec plain, weighted
-    # Half strips of two matrices: more lines than that may not fit one set of the cache.
-    for strip in range(pieces_of(Z.rows, STRIP // 2)):
-        rows, gradients = strip_of(Z, strip, STRIP // 2), strip_of(dout, strip, STRIP // 2)
-        for j in range(vectors(Z)):
-            plain = weighted = splat(0)
-            for i in range(rows.rows):
-                plain = plain + row(gradients, i)[j]
-                weighted = fused(row(gradients, i)[j], row(rows, i)[j] - row(mean, 0)[j], weighted)
-            row(totals, 0)[j] += plain
-            row(totals, 1)[j] += weighted
+    cdef Py_ssize_t j
+    cdef vec* totals = <vec*>at.scratch
+    column_sums(dout, dbeta, at)
+    fold(add_weighted_distance, Z, dout, row(mean, 0), totals)
     for j in range(vectors(Z)):
-        deliver(dbeta, j, row(totals, 0)[j], at)
-        deliver(dgamma, j, row(totals, 1)[j] * inverse_deviation(var, j, eps), at)
+        deliver(dgamma, j, totals[j] * inverse_deviation(var, j, eps), at)
+
+
+cdef inline vec normalized_gradient(vec z, vec dout, Column column) noexcept nogil:
+    cdef vec through_statistics = fused(z - column.centre, column.other, column.shift)
+    return column.scale * (dout - through_statistics)
 
 
 cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, Matrix var,
@@ -140,21 +134,14 @@ cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, M
 
     `share` is a row's share in the statistics: 1/m, or 0 when they are fixed.
     """
-    cdef Py_ssize_t i, j
-    cdef vec* scale = <vec*>at.scratch
-    cdef vec* slope = scale + vectors(Z)
-    cdef vec* offset = slope + vectors(Z)
-    cdef vec r, through_statistics
+    cdef Py_ssize_t j
+    cdef Column* columns = <Column*>at.scratch
+    cdef vec r
     for j in range(vectors(Z)):
         r = inverse_deviation(var, j, eps)
-        scale[j] = row(gamma, 0)[j] * r
-        slope[j] = row(dgamma, 0)[j] * r * share
-        offset[j] = row(dbeta, 0)[j] * share
-    for i in range(Z.rows):
-        claim_ahead(dZ, i)
-        for j in range(vectors(Z)):
-            through_statistics = fused(row(Z, i)[j] - row(mean, 0)[j], slope[j], offset[j])
-            row(dZ, i)[j] = scale[j] * (row(dout, i)[j] - through_statistics)
+        columns[j] = Column(row(mean, 0)[j], row(gamma, 0)[j] * r, row(dbeta, 0)[j] * share,
+                            row(dgamma, 0)[j] * r * share)
+    each_by_column(normalized_gradient, Z, dout, columns, dZ)
 
 
 cdef void update_running_statistics(Matrix running_mean, Matrix running_var, Matrix mean,

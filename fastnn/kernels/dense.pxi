@@ -4,8 +4,9 @@
 #     Z = A Wt + b        dA = dZ Wt'        dWt = A' dZ        db = column_sums(dZ)
 
 
-cdef void matmul(Matrix A, Matrix B, Matrix bias, Matrix C, const Context* at) noexcept nogil:
-    product(A, B, bias.data, C, 0, at.scratch)
+cdef void matmul(Matrix A, Matrix B, Matrix bias, Matrix C, bint then_relu,
+                 const Context* at) noexcept nogil:
+    product(A, B, bias.data, C, THEN_RELU if then_relu else 0, at.scratch)
 
 
 cdef void partial_matmul(Matrix A, Matrix B, Matrix bias, Matrix C,
@@ -18,6 +19,16 @@ cdef void partial_matmul(Matrix A, Matrix B, Matrix bias, Matrix C,
 cdef void matmul_by_transpose(Matrix A, Matrix B, Matrix bias, Matrix C,
                               const Context* at) noexcept nogil:
     product(A, B, bias.data, C, TRANSPOSE_B, at.scratch)
+
+
+cdef void gated_input_gradient(Matrix dZ, Matrix Wt, Matrix A, Matrix dA, real scale,
+                               const Context* at) noexcept nogil:
+    """dA = scale dZ Wt' where A is positive and 0 elsewhere; without A, all of it."""
+    cdef Product p = Product(dZ, Wt, dA, NULL, TRANSPOSE_B, A, scale)
+    if dZ.columns >= FEWEST_DOT_TERMS:
+        dot_products(dZ, Wt, A, scale, dA, at.scratch)
+    else:
+        multiply(&p, at.scratch)
 
 
 cdef void transpose_matmul(Matrix A, Matrix B, Matrix C, const Context* at) noexcept nogil:

@@ -15,6 +15,7 @@ cpdef enum Kernel:
     K_MATMUL
     K_PARTIAL_MATMUL
     K_MATMUL_BY_TRANSPOSE
+    K_GATED_INPUT_GRADIENT
     K_TRANSPOSE_MATMUL
     K_RELU_FORWARD
     K_RELU_BACKWARD
@@ -85,11 +86,13 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_SUM_PARTIALS:
         sum_partials(x[0], x[1], <Py_ssize_t>n[0], <Py_ssize_t>n[1])
     elif kernel == K_MATMUL:
-        matmul(x[0], x[1], x[2], x[3], at)
+        matmul(x[0], x[1], x[2], x[3], n[0] != 0, at)
     elif kernel == K_PARTIAL_MATMUL:
         partial_matmul(x[0], x[1], x[2], x[3], at)
     elif kernel == K_MATMUL_BY_TRANSPOSE:
         matmul_by_transpose(x[0], x[1], x[2], x[3], at)
+    elif kernel == K_GATED_INPUT_GRADIENT:
+        gated_input_gradient(x[0], x[1], x[2], x[3], n[0], at)
     elif kernel == K_TRANSPOSE_MATMUL:
         transpose_matmul(x[0], x[1], x[2], at)
     elif kernel == K_RELU_FORWARD:
@@ -123,9 +126,9 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_BATCH_STATISTICS:
         batch_statistics(x[0], x[1], x[2], <Py_ssize_t>n[0], <Py_ssize_t>n[1], at)
     elif kernel == K_NORMALIZE:
-        normalize(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
+        normalize(x[0], x[1], x[2], x[3], x[4], x[5], n[0], n[1] != 0, at)
     elif kernel == K_BATCHNORM_FORWARD:
-        batchnorm_forward(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
+        batchnorm_forward(x[0], x[1], x[2], x[3], x[4], x[5], n[0], n[1] != 0, at)
     elif kernel == K_BATCHNORM_BACKWARD:
         batchnorm_sums(x[0], x[1], x[3], x[4], x[6], x[7], n[0], at)
         batchnorm_gradient(x[0], x[1], x[2], x[3], x[4], x[6], x[7], x[5], n[0], n[1] / x[1].rows,

@@ -46,7 +46,7 @@ cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, vec* value) no
         total[v] = mass[v] = value[v] = splat(0)
     for j in range(1, Z.rows):
         for v in range(GROUP):
-            largest[v] = where_less(largest[v], row(Z, j)[v], row(Z, j)[v], largest[v])
+            largest[v] = larger(row(Z, j)[v], largest[v])
     for j in range(Z.rows):
         for v in range(GROUP):
             shifted = row(Z, j)[v] - largest[v]
@@ -64,16 +64,10 @@ cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, vec* value) no
             row(Z, j)[v] = row(Z, j)[v] * mass[v] - row(Y, j)[v]
 
 
-cdef inline void read_column(Matrix M, real* values) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(M.rows):
-        values[i] = cell(M, i, 0)[0]
-
-
 cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses, Matrix dout,
                real setting, const Context* at) noexcept nogil:
     """`setting` is Huber's delta or the label smoothing. `y` may be one column of class indices."""
-    cdef Py_ssize_t group, first, count, i, j, v, outputs = out.columns
+    cdef Py_ssize_t group, first, count, j, v, outputs = out.columns
     cdef Matrix Z = Matrix(at.scratch, outputs, LOSS_ROWS, LOSS_ROWS)
     cdef Matrix Y = Matrix(at.scratch + outputs * LOSS_ROWS, outputs, LOSS_ROWS, LOSS_ROWS)
     cdef vec* labels = row(Y, outputs)
@@ -88,16 +82,15 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
         count = min(<Py_ssize_t>LOSS_ROWS, out.rows - first)
         if count < LOSS_ROWS:  # the lanes without a sample must hold numbers too
             clear(Matrix(at.scratch, 2 * outputs + 3, LOSS_ROWS, LOSS_ROWS))
+        if weights.data:
+            transpose(cell(weights, first, 0), weights.stride, count, 1, <real*>weight, 0)
+        transpose(cell(y, first, 0), y.stride, count, y.columns,
+                  Y.data if y.columns == outputs else <real*>labels, Y.stride)
         transpose(cell(out, first, 0), out.stride, count, outputs, Z.data, Z.stride)
-        if y.columns == outputs:
-            transpose(cell(y, first, 0), y.stride, count, outputs, Y.data, Y.stride)
-        else:
-            read_column(row_block(y, first, count), <real*>labels)
+        if y.columns != outputs:
             for j in range(outputs):
                 for v in range(GROUP):
                     row(Y, j)[v] = where_equal(labels[v], splat(j), splat(1), splat(0))
-        if weights.data:
-            read_column(row_block(weights, first, count), <real*>weight)
 
         if kind == CROSS_ENTROPY:
             softmax_loss(Z, Y, setting, value)
@@ -112,5 +105,5 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
                 row(Z, j)[v] *= scale * per_row
 
         transpose(Z.data, Z.stride, outputs, count, cell(dout, first, 0), dout.stride)
-        for i in range(count):
-            row(row_losses, first + i)[0] = splat((<real*>value)[i])
+        for j in range(count):
+            row(row_losses, first + j)[0] = splat((<real*>value)[j])

@@ -1,6 +1,6 @@
 # The types that kernels share, and the small loops they are built from.
 
-from libc.math cimport ceil, sqrt
+from libc.math cimport INFINITY, ceil, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -14,8 +14,11 @@ cdef extern from "vector_math.h" nogil:
     vec fused(vec a, vec b, vec c)
     vec where_less(vec a, vec b, vec yes, vec no)
     vec where_equal(vec a, vec b, vec yes, vec no)
+    vec larger(vec a, vec b)
     vec with_sign(vec magnitude, vec x)
     vec first_lanes(vec x, Py_ssize_t count)
+    vec load_first(const real* source, Py_ssize_t count)
+    vec in_first_lane(real x)
     real lane_sum(vec x)
     vec vabs(vec x)
     vec vsqrt(vec x)
@@ -36,7 +39,19 @@ cdef extern from "product.h" nogil:
     ctypedef struct Matrix:
         real* data
         Py_ssize_t rows, columns, stride
-    enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, PRODUCT_SCRATCH, ROWS_AHEAD, LINE
+    ctypedef struct Product:
+        Matrix A, B, C
+        const real* bias
+        int flags
+        Matrix gate
+        real scale
+    enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, THEN_RELU
+    enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, ROWS_AHEAD, LINE
+    vec* row(Matrix M, Py_ssize_t i)
+    vec rectified(vec z)
+    vec gated(vec x, vec gate, vec scale)
+    void multiply(const Product* p, real* scratch)
+    void dot_products(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, real* scratch)
     void product(Matrix A, Matrix B, const real* bias, Matrix C, int flags, real* scratch)
     void transpose(const real* source, Py_ssize_t source_stride, Py_ssize_t rows,
                    Py_ssize_t columns, real* target, Py_ssize_t target_stride)
@@ -44,10 +59,12 @@ cdef extern from "product.h" nogil:
 cdef extern from "each.h" nogil:
     void each(vec (*formula)(vec, vec, vec) noexcept nogil, Matrix X, Matrix Y, real setting,
               Matrix out)
-
-cdef enum:
-    # Column sums take this many rows at a time: that reads memory in order and rounds less.
-    STRIP = 8
+    void fold(vec (*add_term)(vec, vec, vec, vec) noexcept nogil, Matrix X, Matrix Y,
+              const vec* centres, vec* totals)
+    ctypedef struct Column:
+        vec centre, scale, shift, other
+    void each_by_column(vec (*formula)(vec, vec, Column) noexcept nogil, Matrix X, Matrix Y,
+                        const Column* columns, Matrix out)
 
 cdef struct Step:  # one row of the table in _engine/steps.py
     double start, rows, epoch, count, rate, moment_count, first_correction, second_correction
@@ -64,10 +81,6 @@ cdef struct Context:  # where a kernel's block lies in the whole
     real* scratch
     Py_ssize_t first_sample, first_column
     bint adding  # an earlier block has already written to this task's partial sums
-
-
-cdef inline vec* row(Matrix M, Py_ssize_t i) noexcept nogil:
-    return <vec*>(M.data + i * M.stride)
 
 
 cdef inline real* cell(Matrix M, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -90,10 +103,6 @@ cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most,
 
 cdef inline Matrix row_block(Matrix M, Py_ssize_t first, Py_ssize_t rows) noexcept nogil:
     return Matrix(cell(M, first, 0), rows, M.columns, M.stride)
-
-
-cdef inline Matrix strip_of(Matrix M, Py_ssize_t strip, Py_ssize_t size) noexcept nogil:
-    return row_block(M, strip * size, min(M.rows - strip * size, size))
 
 
 cdef inline void claim_ahead(Matrix M, Py_ssize_t i) noexcept nogil:
@@ -131,30 +140,20 @@ cdef inline vec times_setting(vec x, vec _, vec factor) noexcept nogil:
     return x * factor
 
 
-cdef inline Matrix zeroed_scratch(Py_ssize_t rows, Matrix like, const Context* at) noexcept nogil:
-    """Running sums stay here: in a shared row, neighbouring cores would fight over them."""
-    cdef Matrix M = Matrix(at.scratch, rows, like.columns, vectors(like) * LANES)
-    clear(M)
-    return M
-
-
 cdef inline void deliver(Matrix sums, Py_ssize_t j, vec value, const Context* at) noexcept nogil:
     row(sums, 0)[j] = row(sums, 0)[j] + value if at.adding else value
 
 
+cdef inline vec add_value(vec total, vec x, vec _y, vec _centre) noexcept nogil:
+    return total + x
+
+
 cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
-    cdef Py_ssize_t strip, i, j
-    cdef Matrix rows, totals = zeroed_scratch(1, X, at)
-    cdef vec total
-    for strip in range(pieces_of(X.rows, STRIP)):
-        rows = strip_of(X, strip, STRIP)
-        for j in range(vectors(X)):
-            total = row(rows, 0)[j]
-            for i in range(1, rows.rows):
-                total = total + row(rows, i)[j]
-            row(totals, 0)[j] += total
+    cdef Py_ssize_t j
+    cdef vec* totals = <vec*>at.scratch  # in a shared row, neighbouring cores would fight over them
+    fold(add_value, X, X, totals, totals)
     for j in range(vectors(X)):
-        deliver(sums, j, row(totals, 0)[j], at)
+        deliver(sums, j, totals[j], at)
 
 
 cdef void sum_partials(Matrix first, Matrix out, Py_ssize_t tasks, Py_ssize_t gap) noexcept nogil:

@@ -10,15 +10,14 @@ cdef struct Patch:  # the part of a window that lies inside the image
 cdef inline void patch_maximum(Matrix A, Patch p, vec* out) noexcept nogil:
     cdef Py_ssize_t j, y, x
     cdef vec* pixel
-    cdef vec larger
     for j in range(vectors(A)):
         out[j] = row(A, p.corner)[j]
     for y in range(p.height):
         for x in range(y == 0, p.width):
             pixel = row(A, p.corner + y * p.line + x)
             for j in range(vectors(A)):
-                larger = where_less(out[j], pixel[j], pixel[j], out[j])
-                out[j] = where_equal(pixel[j], pixel[j], larger, pixel[j])  # NaN wins
+                # NaN wins, whether it comes first or last.
+                out[j] = where_equal(pixel[j], pixel[j], larger(pixel[j], out[j]), pixel[j])
 
 
 cdef inline void patch_maximum_gradient(Matrix A, Matrix dA, Patch p, const vec* out,

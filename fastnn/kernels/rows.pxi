@@ -8,8 +8,7 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 
 cdef enum:
     SHUFFLE_ROUNDS = 4
-    SHUFFLE_CHUNK = 128
-    FEW_COLUMNS = 4
+    SHUFFLE_CHUNK = 64
     LINES_AHEAD = 48
 
 ctypedef fused stored:
@@ -45,12 +44,13 @@ cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) n
 
 cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
                     const Context* at) noexcept nogil:
-    """Writes a row number at the start of each row of `picked`. See reference/hashing.py."""
+    """Each row of `picked` is a 64-bit row number. See reference/hashing.py."""
     cdef uint32_t index[SHUFFLE_CHUNK]
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
     cdef Py_ssize_t i, chunk, done, count, number
-    cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef Source inputs = at.sources[INPUTS], targets = at.sources[TARGETS]
+    cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
+    cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
     if shuffled:
         s.low_bits = 2
@@ -65,20 +65,20 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
         done = chunk * SHUFFLE_CHUNK
         count = min(<Py_ssize_t>SHUFFLE_CHUNK, picked.rows - done)
         for i in range(count):
-            index[i] = first + done + i
+            index[i] = <uint32_t>(first + done) + <uint32_t>i
         if shuffled:
             scramble(&s, index, count)
         for i in range(count):
             while index[i] >= n:  # two digits count a little past n: walk on until back inside
                 scramble(&s, index + i, 1)
-            number = subset[index[i]] if subset else index[i]
-            row_number(picked, done + i)[0] = number
+            number = numbers[done + i] = subset[index[i]] if subset else index[i]
+            # These rows arrive while the next chunk is shuffled.
             prefetch(inputs.data + number * inputs.row_stride)
             prefetch(targets.data + number * targets.row_stride)
 
 
-cdef inline int64_t* row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
-    return <int64_t*>row(picked, i)
+cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
+    return (<const int64_t*>picked.data)[i]
 
 
 cdef inline Py_ssize_t integer_at(const Source* source, Py_ssize_t i) noexcept nogil:
@@ -95,26 +95,28 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
     cdef Py_ssize_t ahead = max(1, LINES_AHEAD // lines)
     cdef const stored* values
     cdef real* target
-    if out.columns <= FEW_COLUMNS:  # a loop of fixed length unrolls; pick_rows has prefetched
+    cdef bint ready = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
+    # Rows as short as in these two cases were prefetched by pick_rows.
+    if out.columns == 1:
         for i in range(out.rows):
-            values, target = data + row_number(picked, i)[0] * row_step, cell(out, i, 0)
-            row(out, i)[vectors(out) - 1] = splat(0)
-            for j in range(FEW_COLUMNS):
-                if j == out.columns:
-                    break
-                target[j] = <real>values[j * step]
+            row(out, i)[0] = in_first_lane(<real>data[row_number(picked, i) * row_step])
+        return
+    if out.columns <= LANES and ready:
+        for i in range(out.rows):
+            values = data + row_number(picked, i) * row_step
+            row(out, i)[0] = load_first(<const real*>values, out.columns)
         return
 
     for i in range(-ahead, out.rows):
         if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
-            values = data + row_number(picked, i + ahead)[0] * row_step
+            values = data + row_number(picked, i + ahead) * row_step
             for j in range(lines):
                 prefetch(<const char*>values + j * CACHE_LINE)
         if i < 0:
             continue
-        values, target = data + row_number(picked, i)[0] * row_step, cell(out, i, 0)
+        values, target = data + row_number(picked, i) * row_step, cell(out, i, 0)
         row(out, i)[vectors(out) - 1] = splat(0)
-        if step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64):
+        if ready:
             copy_run(target, <const real*>values, out.columns)
         elif step == 1:
             for j in range(out.columns):
@@ -130,7 +132,7 @@ cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked
     cdef Py_ssize_t entries = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
     clear(out)
     for i in range(out.rows):
-        number = row_number(picked, i)[0]
+        number = row_number(picked, i)
         # The indices were checked, but they are the caller's and may have changed since.
         for entry in range(max(0, integer_at(&sources[SPARSE_STARTS], number)),
                            min(entries, integer_at(&sources[SPARSE_STARTS], number + 1))):

@@ -15,36 +15,51 @@
 
 static int failures;
 
+static real scratch[PRODUCT_SCRATCH] __attribute__((aligned(CACHE_LINE)));
+
 /* Small whole numbers, so that sums are exact. NaN follows each row's padding. */
-static Matrix random_matrix(int rows, int columns) {
+static Matrix matrix_with_zeros(int rows, int columns, int percent_zeros) {
     const int padded = (columns + LANES - 1) / LANES * LANES;
     Matrix M = {malloc(rows * (padded + LANES) * sizeof(real)), rows, columns, padded + LANES};
     for (int i = 0; i < rows; i++)
-        for (int j = 0; j < M.stride; j++)
-            AT(M, i, j) = j < columns ? rand() % 19 - 9 : j < padded ? 0 : NAN;
+        for (int j = 0; j < M.stride; j++) {
+            const int value = rand() % 100 < percent_zeros ? 0 : rand() % 19 - 9;
+            AT(M, i, j) = j < columns ? value : j < padded ? 0 : NAN;
+        }
     return M;
 }
 
+static Matrix random_matrix(int rows, int columns) { return matrix_with_zeros(rows, columns, 0); }
+
+enum { GATED = 16, BY_DOTS = 32, ZEROS_IN_A = 64, ZEROS_IN_B = 128 }; /* beyond a product's flags */
+
 static void check_product(int rows, int depth, int columns, int flags) {
-    static real scratch[PRODUCT_SCRATCH] __attribute__((aligned(CACHE_LINE)));
-    Matrix A = flags & TRANSPOSE_A ? random_matrix(depth, rows) : random_matrix(rows, depth);
-    Matrix B = flags & TRANSPOSE_B ? random_matrix(columns, depth) : random_matrix(depth, columns);
-    Matrix bias = random_matrix(1, columns), C = random_matrix(rows, columns);
-    Matrix expected = random_matrix(rows, columns);
+    const int a_zeros = flags & ZEROS_IN_A ? 70 : 0, b_zeros = flags & ZEROS_IN_B ? 70 : 0;
+    Matrix A = flags & TRANSPOSE_A ? matrix_with_zeros(depth, rows, a_zeros)
+                                   : matrix_with_zeros(rows, depth, a_zeros);
+    Matrix B = flags & TRANSPOSE_B ? matrix_with_zeros(columns, depth, b_zeros)
+                                   : matrix_with_zeros(depth, columns, b_zeros);
+    Matrix bias = matrix_with_zeros(1, columns, flags & (TRANSPOSE_A | BY_DOTS) ? 100 : 0);
+    Matrix C = random_matrix(rows, columns), expected = random_matrix(rows, columns);
+    Matrix gate = flags & GATED ? random_matrix(rows, columns) : (Matrix){0};
+    const real scale = flags & GATED ? 2 : 1;
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < columns; j++) {
             real sum = flags & ADD_TO_C ? AT(C, i, j) : bias.data[j];
             for (int k = 0; k < depth; k++)
                 sum += (flags & TRANSPOSE_A ? AT(A, k, i) : AT(A, i, k)) *
                        (flags & TRANSPOSE_B ? AT(B, j, k) : AT(B, k, j));
-            AT(expected, i, j) = sum;
+            const int closed = flags & GATED ? AT(gate, i, j) <= 0 : flags & THEN_RELU && sum < 0;
+            AT(expected, i, j) = closed ? 0 : scale * sum;
         }
-    product(A, B, flags & ADD_TO_C ? NULL : bias.data, C, flags, scratch);
+    const real *start = flags & (ADD_TO_C | TRANSPOSE_A) ? NULL : bias.data;
+    if (flags & BY_DOTS) dot_products(A, B, gate, scale, C, scratch);
+    else multiply(&(Product){A, B, C, start, flags % GATED, gate, scale}, scratch);
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < C.stride; j++)
             CHECK(isnan(AT(expected, i, j)) ? isnan(AT(C, i, j)) : AT(C, i, j) == AT(expected, i, j),
                   "product %d x %d x %d, flags %d, at (%d, %d)\n", rows, depth, columns, flags, i, j);
-    free(A.data), free(B.data), free(bias.data), free(C.data), free(expected.data);
+    free(A.data), free(B.data), free(bias.data), free(C.data), free(expected.data), free(gate.data);
 }
 
 static void check_transpose(int rows, int columns) {
@@ -93,12 +108,20 @@ static void check_float_mode(void) {
 }
 
 int main(void) {
-    const int flags[] = {0, TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, TRANSPOSE_A | ADD_TO_C};
-    for (int f = 0; f < 5; f++) {
+    const int flags[] = {0, TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, TRANSPOSE_A | ADD_TO_C,
+                         THEN_RELU, TRANSPOSE_B | GATED};
+    for (int f = 0; f < 7; f++) {
         for (int rows = 1; rows <= 18; rows++)
             for (int columns = 1; columns <= 6 * LANES; columns += LANES - 1)
                 check_product(rows, 1 + rand() % 9, columns, flags[f]);
-        check_product(50, 261, 133, flags[f]);
+        check_product(50, 301, 133, flags[f]);
+        check_product(70, 40, 3, flags[f]);
+        check_product(260, 70, 133, flags[f] | ZEROS_IN_A);
+        check_product(133, 70, 131, flags[f] | ZEROS_IN_B);
+    }
+    for (int vectors = FEWEST_SPARSE_VECTORS; vectors <= SPARSE_VECTORS + 2; vectors++) {
+        check_product(17, 67, vectors * LANES - 1, ZEROS_IN_A);
+        check_product(130, vectors * LANES, 67, TRANSPOSE_B | BY_DOTS | vectors % 2 * GATED);
     }
     for (int rows = 1; rows <= 2 * LANES + 1; rows++)
         for (int columns = 1; columns <= 2 * LANES + 1; columns++) check_transpose(rows, columns);

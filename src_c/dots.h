@@ -1,0 +1,84 @@
+/* C = A B' as one dot product for each element, so that those behind a closed gate cost nothing.
+ *
+ * Each lane sums its own terms and the lanes are added last. That is not the tile's order, so the
+ * planner chooses between the two from the network alone.
+ */
+#ifndef FASTNN_DOTS_H
+#define FASTNN_DOTS_H
+
+#include "sparse.h"
+
+#define DOT_ROWS 128
+#define DOTS_SCRATCH ((DOT_ROWS * SPARSE_DEPTH + LANES) * LANES)
+#define FEWEST_DOT_TERMS (FEWEST_SPARSE_VECTORS * LANES)
+
+/* Adds one strip of terms to `sums`, which has a vector for each wanted element. */
+INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums,
+                          const int vectors) {
+    for (ptrdiff_t i = 0; i < A.rows; i++) {
+        vec a[SPARSE_VECTORS];
+        ACROSS a[j] = row(A, i)[j];
+        prefetch_run(row(A, i + 2), vectors * VECTOR_BYTES);
+        for (uint64_t left = wanted[i]; left; left &= left - 1, sums++) {
+            const vec *b = pinned(row(B, (unsigned)__builtin_ctzll(left)));
+            vec halves[2] = {*sums, a[1] * b[1]}; /* two chains, so that neither waits as long */
+            ACROSS if (j != 1) halves[j % 2] = fused(a[j], b[j], halves[j % 2]);
+            *sums = halves[0] + halves[1];
+        }
+    }
+}
+
+/* Turns `count` vectors into as many reals, in place. */
+INLINE void add_up_lanes(vec *sums, ptrdiff_t count, real scale) {
+    for (ptrdiff_t first = 0; first < count; first += LANES) {
+        vec square[LANES];
+        const int vectors = LANES;
+        ACROSS square[j] = sums[first + j];
+        transpose_registers(square);
+        ACROSS if (j) square[0] += square[j];
+        sums[first / LANES] = scale * square[0];
+    }
+}
+
+/* One word of bits for each row of C. Without a gate, every element is wanted. */
+static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec *sums) {
+    uint64_t wanted[DOT_ROWS];
+    ptrdiff_t count = 0;
+    for (ptrdiff_t i = 0; i < C.rows; i++) {
+        wanted[i] = gate.data ? 0 : ~(uint64_t)0;
+        if (gate.data) prefetch_run(row(gate, i + ROWS_AHEAD), SPARSE_DEPTH * REAL_BYTES);
+        for (ptrdiff_t j = 0; gate.data && j < whole_vectors(C.columns); j++)
+            wanted[i] |= lane_bits((vec_bits)(row(gate, i)[j] > 0)) << j * LANES;
+        wanted[i] &= low_bits(C.columns);
+        count += __builtin_popcountll(wanted[i]);
+    }
+    __builtin_memset(sums, 0, (count + LANES) * VECTOR_BYTES);
+
+    for (ptrdiff_t k = 0, width; k < A.columns; k += width * LANES) {
+        width = sparse_strip(whole_vectors(A.columns - k));
+        WITH_CONSTANT(width, add_dot_terms, part_of(A, 0, A.rows, k, width * LANES),
+                      part_of(B, 0, B.rows, k, width * LANES), wanted, sums)
+    }
+
+    add_up_lanes(sums, count, scale);
+    const real *next = (const real *)sums;
+    for (ptrdiff_t i = 0; i < C.rows; i++) {
+        for (ptrdiff_t j = 0; j < whole_vectors(C.columns); j++) row(C, i)[j] = splat(0);
+        for (uint64_t left = wanted[i]; left; left &= left - 1)
+            C.data[i * C.stride + (unsigned)__builtin_ctzll(left)] = *next++;
+    }
+}
+
+/* A's rows are at least FEWEST_DOT_TERMS long. */
+static void dot_products(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, real *scratch) {
+    for (ptrdiff_t j = 0; j < C.columns; j += SPARSE_DEPTH)
+        for (ptrdiff_t i = 0; i < C.rows; i += DOT_ROWS) {
+            const ptrdiff_t rows = smaller(DOT_ROWS, C.rows - i);
+            const ptrdiff_t columns = smaller(SPARSE_DEPTH, C.columns - j);
+            dot_block(part_of(A, i, rows, 0, A.columns), part_of(B, j, columns, 0, B.columns),
+                      gate.data ? part_of(gate, i, rows, j, columns) : gate, scale,
+                      part_of(C, i, rows, j, columns), (vec *)scratch);
+        }
+}
+
+#endif
