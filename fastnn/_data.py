@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._engine.sources import READABLE, ColumnSource, Source, SparseSource
+from .kernels._finite import is_surely_finite
 
 MOST_ROWS = 2**31 - 1  # the shuffle counts in 32 bits
 SMALL = 2**21  # elements; up to here, converting a copy is cheaper than converting each batch
@@ -136,6 +137,9 @@ def check_range(
     """Refuses NaN, what `dtype` cannot hold, and values outside [low, high], and says where."""
     largest = float(np.finfo(dtype).max)
     least, most = max(low, -largest), min(high, largest)
+    any_number = low == -math.inf and high == math.inf and not whole
+    if any_number and type(source) is Source and is_surely_finite(source.array, dtype):
+        return
     if isinstance(source, SparseSource) and not whole:
         stored = source.array.data
         if least <= float(stored.min(initial=0)) and float(stored.max(initial=0)) <= most:

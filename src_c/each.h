@@ -19,30 +19,42 @@ INLINE void each(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, real setting
 }
 
 /* The loops below take a strip of rows at a time and walk down each of its columns, so that what
- * belongs to a column stays in registers. With more rows, those of several matrices may not fit one
- * set of the cache. Summing in strips also rounds less. */
-#define STRIP 4
-#define IN_STRIPS(M, height, strip_function, ...)                                           \
-    ptrdiff_t first = 0;                                                                    \
-    for (; first + height <= M.rows; first += height) strip_function(first, height, __VA_ARGS__); \
-    if (first < M.rows) strip_function(first, M.rows - first, __VA_ARGS__)
+ * belongs to a column stays in registers. Summing in strips also rounds less. A strip has no more
+ * lines than one set of the cache, since long rows may all fall on the same set. */
+#define CACHE_WAYS 8
+#define IN_STRIPS(M, height, function, ...)                                           \
+    {                                                                                 \
+        ptrdiff_t first = 0;                                                          \
+        for (; first + height <= M.rows; first += height) function(first, height, __VA_ARGS__); \
+        if (first < M.rows) function(first, M.rows - first, __VA_ARGS__);             \
+    }
 
 typedef vec (*AddTerm)(vec total, vec x, vec y, vec centre);
 
 INLINE void fold_strip(ptrdiff_t first, ptrdiff_t rows, AddTerm add_term, Matrix X, Matrix Y,
-                       const vec *centres, vec *totals) {
+                       const vec *centres, vec *totals, vec *y_totals, const int with_y) {
     for (ptrdiff_t j = 0; j < whole_vectors(X.columns); j++) {
-        vec total = splat(-0.0); /* adding to this changes nothing, so the compiler need not */
-        for (ptrdiff_t i = first; i < first + rows; i++)
+        vec total = splat(-0.0), y_total = total; /* adding to -0 is free: it changes nothing */
+        for (ptrdiff_t i = first; i < first + rows; i++) {
             total = add_term(total, row(X, i)[j], row(Y, i)[j], centres[j]);
+            y_total += row(Y, i)[j];
+        }
         totals[j] += total;
+        if (with_y) y_totals[j] += y_total;
     }
 }
 
-/* Sums a term of X and Y down each column. `centres` has a value for each column. */
-INLINE void fold(AddTerm add_term, Matrix X, Matrix Y, const vec *centres, vec *totals) {
+/* Sums a term of X down each column. `centres` has a value for each column. */
+INLINE void fold(AddTerm add_term, Matrix X, const vec *centres, vec *totals) {
     for (ptrdiff_t j = 0; j < whole_vectors(X.columns); j++) totals[j] = splat(0);
-    IN_STRIPS(X, 2 * STRIP, fold_strip, add_term, X, Y, centres, totals);
+    IN_STRIPS(X, CACHE_WAYS, fold_strip, add_term, X, X, centres, totals, NULL, 0)
+}
+
+/* The same for a term of X and Y, and for Y itself. */
+INLINE void fold_two(AddTerm add_term, Matrix X, Matrix Y, const vec *centres, vec *totals,
+                     vec *y_totals) {
+    for (ptrdiff_t j = 0; j < whole_vectors(X.columns); j++) totals[j] = y_totals[j] = splat(0);
+    IN_STRIPS(X, CACHE_WAYS / 2, fold_strip, add_term, X, Y, centres, totals, y_totals, 1)
 }
 
 /* What batch normalization knows of a vector of columns. */
@@ -63,7 +75,8 @@ INLINE void each_in_strip(ptrdiff_t first, ptrdiff_t rows, ColumnFormula formula
 
 INLINE void each_by_column(ColumnFormula formula, Matrix X, Matrix Y, const Column *columns,
                            Matrix out) {
-    IN_STRIPS(out, STRIP, each_in_strip, formula, X, Y, columns, out);
+    if (shares_cache_sets(out)) IN_STRIPS(out, 1, each_in_strip, formula, X, Y, columns, out)
+    else IN_STRIPS(out, CACHE_WAYS / 2, each_in_strip, formula, X, Y, columns, out)
 }
 
 #endif

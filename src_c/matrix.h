@@ -36,6 +36,9 @@ INLINE Matrix part_of(Matrix M, ptrdiff_t first_row, ptrdiff_t rows, ptrdiff_t f
     return (Matrix){M.data + first_row * M.stride + first_column, rows, columns, M.stride};
 }
 
+/* Whether neighbouring rows compete for the same places in the cache. The engine's never do. */
+INLINE int shares_cache_sets(Matrix M) { return M.stride * REAL_BYTES % 1024 == 0; }
+
 INLINE ptrdiff_t depth_of(const Product *p) {
     return p->flags & TRANSPOSE_A ? p->A.rows : p->A.columns;
 }
@@ -43,6 +46,7 @@ INLINE ptrdiff_t depth_of(const Product *p) {
 INLINE void prefetch_run(const void *start, const ptrdiff_t bytes) {
 #pragma GCC unroll 16
     for (ptrdiff_t done = 0; done < bytes; done += CACHE_LINE) prefetch((const char *)start + done);
+    __asm__ volatile(""); /* or GCC may drop a loop that only prefetches */
 }
 
 INLINE vec rectified(vec z) { return larger(splat(0), z); } /* NaN stays */

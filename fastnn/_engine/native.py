@@ -42,7 +42,7 @@ def _gather(
 
 def _lowerings() -> dict[str, Callable[..., None]]:
     table: dict[str, Any] = {**vars(lower_layers), **vars(lower_training), "gather": _gather}
-    table["check_finite"] = lambda plan, X: plan.add("check_finite", (X,), ("r",))
+    table["check_finite"] = lambda plan, X: plan.add("check_finite", (X,), ("r",), (1,))
     table["scatter"] = lambda plan, X: plan.add("scatter", (X,), ("r",), (X.rows,))
     activations = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
     passes = [f"{name}_{way}" for name in activations for way in ("forward", "backward")]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels._finite import is_surely_finite
 from .memory import allocate, require_memory, row_stride
 from .program import Buffer, Shape
 
@@ -91,10 +92,7 @@ class Store:
         self.progress.moment_steps = 0
 
     def is_finite(self) -> bool:
-        return all(
-            math.isfinite(flat.min(initial=0)) and math.isfinite(flat.max(initial=0))
-            for flat in (self.values, *self.moments)
-        )
+        return all(is_surely_finite(flat, self.dtype) for flat in (self.values, *self.moments))
 
     def snapshot(self, reuse: Snapshot | None = None) -> Snapshot:
         if reuse is None or len(reuse.moments) != len(self.moments):

@@ -50,7 +50,7 @@ def run_kernel(
     numbers: tuple[float, ...],
     step_values: tuple[float, ...],
     tasks: int,
-) -> None:
+) -> float:
     """Runs one kernel on vectors and matrices of this precision, or contiguous masks of bytes.
 
     An array whose rows are not contiguous whole vectors goes through a padded copy.
@@ -59,4 +59,5 @@ def run_kernel(
     fixed shares of the batch to sum into; without a P, `tasks` is 0.
     `samples` is the length of the batch that r divides; it is 0 when r goes together with c.
     `step_values` are the first fields of the step, in the order of `Step` in matrix.pxi.
+    Returns the step's loss.
     """

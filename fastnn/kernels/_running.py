@@ -42,13 +42,14 @@ def run(
     numbers: tuple[float, ...] = (),
     step: tuple[float, ...] = (),
     tasks: int = 0,
-) -> None:
+) -> float:
+    """Returns the step's loss, which only a few kernels set."""
     threads = threads_for(work / WORK_FOR_A_THREAD)
     compiled = _compiled(arrays[0].itemsize)
     if threads == 1:  # a small call would feel the detour
         return compiled(_CODES[kernel], splits, samples, 1, arrays, numbers, step, tasks)
     arguments = (_CODES[kernel], splits, samples, threads, arrays, numbers, step, tasks)
-    crowding.watch(threads, compiled, *arguments)
+    return crowding.watch(threads, compiled, *arguments)
 
 
 def run_on_elements(
@@ -90,7 +91,8 @@ def run_sums(
 ) -> None:
     """For a kernel that sums over the batch: each task sums its share, and these are added."""
     if tasks == 1:
-        return run(kernel, splits, inputs + sums, samples, 0, numbers, (), 1)
+        run(kernel, splits, inputs + sums, samples, 0, numbers, (), 1)
+        return
     shares = [np.empty((tasks, *total.shape), total.dtype) for total in sums]
     stacked = tuple(share.reshape(-1, share.shape[-1]) for share in shares)
     run(kernel, splits, inputs + stacked, samples, work, numbers, (), tasks)
@@ -101,5 +103,6 @@ def run_sums(
 def column_sums(X: np.ndarray, sums: np.ndarray) -> None:
     rows = len(X)
     if rows <= TASK_ROWS:
-        return run("column_sums", b"cC", (X, sums), 0, X.size * ELEMENT // 4)
-    run_sums("column_sums", b"rP", (X,), (sums,), rows, tasks_for(rows), X.size * ELEMENT // 4)
+        run("column_sums", b"cC", (X, sums), 0, X.size * ELEMENT // 4)
+    else:
+        run_sums("column_sums", b"rP", (X,), (sums,), rows, tasks_for(rows), X.size * ELEMENT // 4)

@@ -40,12 +40,12 @@ cdef void mean_and_squares(Matrix Z, vec* mean, vec* lost, vec* squares) noexcep
     cdef Py_ssize_t j
     cdef vec offset
     # Measured from the first row, a constant column has exactly that constant as its mean.
-    fold(add_distance, Z, Z, row(Z, 0), mean)
+    fold(add_distance, Z, row(Z, 0), mean)
     for j in range(vectors(Z)):
         offset = mean[j] / splat(Z.rows)
         mean[j] = row(Z, 0)[j] + offset
         lost[j] = (row(Z, 0)[j] - mean[j]) + offset
-    fold(add_square, Z, Z, mean, squares)
+    fold(add_square, Z, mean, squares)
 
 
 cdef void column_moments(Matrix Z, Matrix moments, const Context* at) noexcept nogil:
@@ -115,11 +115,12 @@ cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix 
                          Matrix dbeta, real eps, const Context* at) noexcept nogil:
     """dgamma = Σ dout Z_norm and dbeta = Σ dout"""
     cdef Py_ssize_t j
-    cdef vec* totals = <vec*>at.scratch
-    column_sums(dout, dbeta, at)
-    fold(add_weighted_distance, Z, dout, row(mean, 0), totals)
+    cdef vec* weighted = <vec*>at.scratch
+    cdef vec* plain = weighted + vectors(Z)
+    fold_two(add_weighted_distance, Z, dout, row(mean, 0), weighted, plain)
     for j in range(vectors(Z)):
-        deliver(dgamma, j, totals[j] * inverse_deviation(var, j, eps), at)
+        deliver(dbeta, j, plain[j], at)
+        deliver(dgamma, j, weighted[j] * inverse_deviation(var, j, eps), at)
 
 
 cdef inline vec normalized_gradient(vec z, vec dout, Column column) noexcept nogil:

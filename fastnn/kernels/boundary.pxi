@@ -226,3 +226,4 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
         PyMem_RawFree(memory)
         for i in range(count):
             PyBuffer_Release(&views[i])
+    return step.loss

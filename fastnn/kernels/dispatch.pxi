@@ -72,7 +72,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_GATHER:
         gather(x[0], x[1], <int>n[0], at)
     elif kernel == K_CHECK_FINITE:
-        check_finite(x[0], at.step)
+        check_finite(x[0], n[0], at.step)
     elif kernel == K_SCATTER:
         scatter(x[0], <Py_ssize_t>n[0], at)
     elif kernel == K_RESHAPE:

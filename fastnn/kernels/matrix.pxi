@@ -59,8 +59,10 @@ cdef extern from "product.h" nogil:
 cdef extern from "each.h" nogil:
     void each(vec (*formula)(vec, vec, vec) noexcept nogil, Matrix X, Matrix Y, real setting,
               Matrix out)
-    void fold(vec (*add_term)(vec, vec, vec, vec) noexcept nogil, Matrix X, Matrix Y,
-              const vec* centres, vec* totals)
+    void fold(vec (*add_term)(vec, vec, vec, vec) noexcept nogil, Matrix X, const vec* centres,
+              vec* totals)
+    void fold_two(vec (*add_term)(vec, vec, vec, vec) noexcept nogil, Matrix X, Matrix Y,
+                  const vec* centres, vec* totals, vec* y_totals)
     ctypedef struct Column:
         vec centre, scale, shift, other
     void each_by_column(vec (*formula)(vec, vec, Column) noexcept nogil, Matrix X, Matrix Y,
@@ -151,7 +153,7 @@ cdef inline vec add_value(vec total, vec x, vec _y, vec _centre) noexcept nogil:
 cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
     cdef Py_ssize_t j
     cdef vec* totals = <vec*>at.scratch  # in a shared row, neighbouring cores would fight over them
-    fold(add_value, X, X, totals, totals)
+    fold(add_value, X, totals, totals)
     for j in range(vectors(X)):
         deliver(sums, j, totals[j], at)
 

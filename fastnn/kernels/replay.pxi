@@ -63,7 +63,9 @@ cdef struct Job:
     Py_ssize_t stage_count, step_count, steps_done
     char* workspace  # for each thread: scratch memory, then its LOCAL blocks
     Py_ssize_t workspace_bytes
+    Py_ssize_t threads  # that OpenMP granted
     Team team
+    Balance balance
 
 
 cdef inline Matrix panel(real* data, Py_ssize_t first, Py_ssize_t count, Py_ssize_t rows,
@@ -96,16 +98,11 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
     return Matrix(<real*>data, rows, columns, operand.stride)
 
 
-cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize_t tasks,
-                   Context* at) noexcept nogil:
+cdef void run_span(const Job* job, const Stage* stage, Py_ssize_t begin, Py_ssize_t end,
+                   Py_ssize_t task, Context* at) noexcept nogil:
     cdef Matrix matrices[MOST_OPERANDS]
     cdef const Call* call
-    cdef Py_ssize_t c, i, count, first, block, units
-    cdef Py_ssize_t begin = 0, end = stage.extent or <Py_ssize_t>at.step.rows
-    if tasks > 1:
-        units = pieces_of(end, stage.unit)
-        begin = units * task // tasks * stage.unit
-        end = min(units * (task + 1) // tasks * stage.unit, end)
+    cdef Py_ssize_t c, i, count, first, block
     first, block = begin, end - begin
     if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
         block = min(stage.block, even_share(block, stage.block, 32 if stage.block >= 96 else 1))
@@ -128,33 +125,58 @@ cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Py_ssize
                     clear(block_of(&job.calls[c].operands[i], 0, 0, task, at))
 
 
-cdef void run_share(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
+cdef inline Py_ssize_t extent_of(const Stage* stage, const Context* at) noexcept nogil:
+    return stage.extent or <Py_ssize_t>at.step.rows
+
+
+cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Context* at) noexcept nogil:
+    cdef Py_ssize_t extent = extent_of(stage, at), units = pieces_of(extent, stage.unit)
+    run_span(job, stage, units * task // stage.tasks * stage.unit,
+             min(units * (task + 1) // stage.tasks * stage.unit, extent), task, at)
+
+
+cdef void run_tasks(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
                     long long phase, Context* at) noexcept nogil:
-    cdef Py_ssize_t task, other, owner, tasks = stage.tasks or threads
-    # Cores differ in speed, so a thread that is done takes over other threads' last samples.
+    """A stage with a fixed number of tasks. A thread that is done takes others' last samples."""
+    cdef Py_ssize_t task, other, owner, tasks = stage.tasks
     cdef bint stealing = stage.extent == 0 and MOST_TASKS >= tasks > threads > 1
-    if threads == 1:  # small networks would feel the divisions below
-        for task in range(tasks):
-            run_task(job, stage, task, tasks, at)
-        return
     for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
         if stealing and not claim_task(&job.team, task, phase):
             break
-        run_task(job, stage, task, tasks, at)
+        run_task(job, stage, task, at)
     for other in range(1, threads if stealing else 0):
         owner = (thread + other) % threads
         task = tasks * (owner + 1) // threads - 1
         while task > tasks * owner // threads and claim_task(&job.team, task, phase):
-            run_task(job, stage, task, tasks, at)
+            run_task(job, stage, task, at)
             task -= 1
+
+
+cdef inline Py_ssize_t cut_at(double share, Py_ssize_t extent, Py_ssize_t unit) noexcept nogil:
+    return min(<Py_ssize_t>(share * extent / unit + 0.5) * unit, extent) if share < 1 else extent
+
+
+cdef double run_share(const Job* job, const Stage* stage, double low, double high,
+                      Context* at) noexcept nogil:
+    """A stage that may be cut anywhere. Returns how long all of it would take at this pace, or 0."""
+    cdef Py_ssize_t extent = extent_of(stage, at)
+    cdef Py_ssize_t begin = cut_at(low, extent, stage.unit), end = cut_at(high, extent, stage.unit)
+    cdef double started = omp_get_wtime()
+    run_span(job, stage, begin, end, 0, at)
+    if end == begin or extent < UNITS_TO_JUDGE_BY * stage.unit * omp_get_num_threads():
+        return 0
+    return (omp_get_wtime() - started) * extent / (end - begin)
 
 
 cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     cdef uint64_t callers_mode = get_float_mode()
     cdef long long arrivals = 0
     cdef Py_ssize_t s, step = -1
+    cdef const Stage* stage
     # On a crowded machine a team can be a hundred times slower than its caller reckoned.
     cdef double deadline = omp_get_wtime() + 0.06 if threads > 1 else 0
+    cdef double seconds = 0, low = share_before(&job.balance, thread, threads)
+    cdef double high = share_before(&job.balance, thread + 1, threads) if thread + 1 < threads else 1
     cdef Context at
     at.sources = job.sources
     at.scratch = <real*>(job.workspace + thread * job.workspace_bytes)
@@ -164,14 +186,22 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
         if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
             stop_after(&job.team, step)
         for s in range(job.stage_count):
-            run_share(job, &job.stages[s], thread, threads, arrivals, &at)
-            if threads > 1 and job.stages[s].barrier:
+            stage = &job.stages[s]
+            if stage.tasks:
+                run_tasks(job, stage, thread, threads, arrivals, &at)
+            elif threads == 1:
+                run_span(job, stage, 0, extent_of(stage, &at), 0, &at)
+            else:
+                seconds += run_share(job, stage, low, high, &at)
+            if threads > 1 and stage.barrier:
                 arrivals += threads
                 barrier_wait(&job.team, arrivals)
         if threads > 1 and stops_after(&job.team, step):
             break
     if thread == 0:
-        job.steps_done = step + 1
+        job.steps_done, job.threads = step + 1, threads
+    if thread < MOST_BALANCED:
+        job.balance.seconds[thread] = seconds
     set_float_mode(callers_mode)
 
 
@@ -182,3 +212,4 @@ cdef void replay(Job* job, int threads) noexcept nogil:
     team_reset(&job.team)
     with parallel(num_threads=threads):
         work(job, omp_get_thread_num(), omp_get_num_threads())
+    rebalance(&job.balance, job.threads)

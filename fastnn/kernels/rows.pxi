@@ -174,14 +174,14 @@ cdef void gather(Matrix picked, Matrix out, int place, const Context* at) noexce
         gather_as(<const uint32_t*>data, place, picked, out, at)
 
 
-cdef void check_finite(Matrix X, Step* step) noexcept nogil:
-    """Makes the step's loss NaN if X holds NaN or infinity: only then is x - x not zero."""
+cdef void check_finite(Matrix X, real scale, Step* step) noexcept nogil:
+    """Makes the step's loss NaN if scale X holds NaN or infinity: only then is 0 x not zero."""
     cdef Py_ssize_t i, j
     cdef vec in_row, total = splat(0)
     for i in range(X.rows):
         in_row = splat(0)
         for j in range(vectors(X)):
-            in_row = in_row + (row(X, i)[j] - row(X, i)[j])
+            in_row = in_row + (row(X, i)[j] * scale) * 0
         total = total + in_row
     if lane_sum(total) != 0:
         step.loss = lane_sum(total)

@@ -1,0 +1,42 @@
+# Cores differ in speed: by design, or because another program shares one. A team times its members
+# and gives the faster ones more of the next run. Results do not depend on who computes what.
+
+cdef enum:
+    MOST_BALANCED = 64  # a larger team shares evenly
+    UNITS_TO_JUDGE_BY = 4  # a smaller share is mostly overhead
+
+cdef struct Balance:
+    Py_ssize_t threads  # 0 before the first run
+    double speeds[MOST_BALANCED]  # 1 is average
+    double seconds[MOST_BALANCED]  # that each would have needed for the last run's stages, alone
+
+
+cdef inline double share_before(const Balance* balance, Py_ssize_t thread,
+                                Py_ssize_t threads) noexcept nogil:
+    """The part of a stage that goes to the threads before this one."""
+    cdef Py_ssize_t other
+    cdef double total = 0
+    if balance.threads != threads:
+        return <double>thread / threads
+    for other in range(thread):
+        total += balance.speeds[other]
+    return total / threads
+
+
+cdef void rebalance(Balance* balance, Py_ssize_t threads) noexcept nogil:
+    """Moves halfway to the speeds just seen. One stall must not cost a thread its whole share."""
+    cdef Py_ssize_t t
+    cdef double seen, mean = 0, total = 0
+    if threads > MOST_BALANCED:
+        return
+    for t in range(threads):
+        if not balance.seconds[t] > 0:
+            return
+        mean += 1 / balance.seconds[t] / threads
+    for t in range(threads):
+        seen = min(max(1 / balance.seconds[t] / mean, 0.6), 1.6)
+        balance.speeds[t] = seen + (balance.speeds[t] if balance.threads == threads else 1)
+        total += balance.speeds[t]
+    for t in range(threads):
+        balance.speeds[t] *= threads / total
+    balance.threads = threads
