@@ -8,7 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from ..kernels._builds import CACHE_LINE, build_for
+from ..kernels._builds import build_for
+
+CACHE_LINE = 64
 
 
 @cache

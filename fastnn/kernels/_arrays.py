@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ._builds import CACHE_LINE, build_for
-
-ALIGNED_FROM = 2**16  # bytes
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 
 Shape = tuple[int, ...]
@@ -83,28 +79,19 @@ def expect_apart(what: str, arrays: list[ndarray]) -> None:
         raise ValueError(f"{what} must not share memory")
 
 
-def empty(shape: Shape, dtype: np.dtype) -> ndarray:
-    """A large result starts on a cache line: a store that straddles two costs several times more."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < ALIGNED_FROM:
-        return np.empty(shape, dtype)
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    return ndarray(shape, dtype, raw, -build_for("float32").address_of(raw) % CACHE_LINE)
-
-
 def room(out: Any, shape: Shape, dtype: np.dtype, inputs: tuple[ndarray | None, ...]) -> ndarray:
     """A contiguous array for a result: `out` itself unless writing there would spoil an input.
 
     `reference._out.deliver` then copies the result if it is elsewhere.
     """
     if out is None:
-        return empty(shape, dtype)
+        return np.empty(shape, dtype)
     out = writable("out", out, shape)
     if dtype.kind == "f" and out.dtype.kind != "f":
         raise TypeError(f"out must be an array of floats, not of {out.dtype}")
     overlaps = any(X is not None and np.may_share_memory(out, X) for X in inputs)
     usable = out.dtype == dtype and out.flags.c_contiguous and not overlaps
-    return out if usable else empty(shape, dtype)
+    return out if usable else np.empty(shape, dtype)
 
 
 def targets(out: Any, count: int) -> tuple[Any, ...]:
@@ -121,7 +108,7 @@ def rooms(out: Any, shapes: tuple[Shape, Shape, Shape], inputs: tuple[ndarray, .
     """`room` for each of three results, in the precision of the inputs."""
     dtype = inputs[0].dtype
     if out is None:
-        return empty(shapes[0], dtype), empty(shapes[1], dtype), np.empty(shapes[2], dtype)
+        return np.empty(shapes[0], dtype), np.empty(shapes[1], dtype), np.empty(shapes[2], dtype)
     first, second, third = targets(out, 3)
     return (
         room(first, shapes[0], dtype, inputs),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..reference._out import deliver
-from ._arrays import empty, expect, expect_axes, floats, matrix, room, rooms
+from ._arrays import expect, expect_axes, floats, matrix, room, rooms
 from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
 
 # Small products take a few microseconds, so these two functions call no check that would pass.
@@ -45,7 +45,7 @@ def dense_forward(
     if b is not None and b.shape != (units,):
         expect("b", b, (units,), "a value for each row of W")
     if out is None and len(shape) == 2:
-        Z = empty((shape[0], units), A.dtype)
+        Z = np.empty((shape[0], units), A.dtype)
         _multiply(A, W.T, b, Z)
         return Z
     Z = room(out, (*shape[:-1], units), A.dtype, (A, W, b))

@@ -18,13 +18,14 @@ SHORT_BATCH = 256  # rows; up to here, threads share out the columns and need a 
 def _one_per_column(Z: np.ndarray, **vectors: np.ndarray) -> tuple[int]:
     shape = (width("Z", Z),)
     for name, vector in vectors.items():
-        expect(name, vector, shape, "a value for each column of Z")
+        if vector.shape != shape:
+            expect(name, vector, shape, "a value for each column of Z")
     return shape
 
 
 def _work_by_columns(Z: np.ndarray) -> int:
     """Each thread needs a page of every row, or their prefetchers take each other's columns."""
-    return min(Z.size * ELEMENT, Z[0].nbytes // 4096 * WORK_FOR_A_THREAD)
+    return min(Z.size * ELEMENT, Z.nbytes // len(Z) // 4096 * WORK_FOR_A_THREAD)
 
 
 def _normalize(Z: np.ndarray, *vectors: np.ndarray, out: np.ndarray, eps: float) -> None:
