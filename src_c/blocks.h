@@ -6,7 +6,7 @@
 #include "transpose.h"
 
 /* A block of B stays in the second-level cache while groups of A's rows pass through the first. */
-#define BLOCK_DEPTH 288
+#define BLOCK_DEPTH 320
 #define BLOCK_COLUMNS (512 / REAL_BYTES)
 #define GROUP_ROWS 24
 #define SMALL_BLOCK 3072 /* elements of B */
@@ -74,12 +74,14 @@ INLINE void multiply_block(Strip *s, const real *first_a, ptrdiff_t group_step, 
 
     /* With little depth and few columns, several groups fit the cache at once. */
     const int small = s->depth * C.columns <= SMALL_BLOCK && group_step == GROUP_ROWS * (s->transposed ? 1 : s->a_stride);
-    const ptrdiff_t groups = small ? 8 : 1;
+    /* A short C is best done a strip at a time, so that B is read only once. */
+    const int short_c = !s->transposed && C.rows <= 3 * GROUP_ROWS;
+    const ptrdiff_t groups = small || short_c ? 8 : 1;
     const real *a = first_a;
     for (ptrdiff_t i = 0; i < C.rows; i += groups * GROUP_ROWS, a += groups * group_step) {
         /* While this group is multiplied, the tiles fetch the next, a row of it each. */
         s->next = a + group_step;
-        s->next_rows = !s->transposed && !small ? smaller(GROUP_ROWS, C.rows - i - GROUP_ROWS) : 0;
+        s->next_rows = !s->transposed && groups == 1 ? smaller(GROUP_ROWS, C.rows - i - GROUP_ROWS) : 0;
         for (ptrdiff_t v = 0, width; v < vectors; v += width) {
             width = strip_vectors(vectors - v, widest);
             s->a = a;

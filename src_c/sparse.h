@@ -44,10 +44,13 @@ INLINE uint64_t nonzero_bits(const real *values, ptrdiff_t count) {
 /* Judges by a few rows. A wrong guess costs time and changes no number. */
 static int has_many_zeros(Matrix M) {
     ptrdiff_t seen = 0, nonzero = 0;
-    for (ptrdiff_t i = 0; i < M.rows && seen < 1024; i += M.rows / 4 + 1, seen += M.columns)
+    for (ptrdiff_t i = 0; i < M.rows && seen < 1024; i += M.rows / 4 + 1) {
         for (ptrdiff_t k = 0; k < M.columns; k += 64)
             nonzero += __builtin_popcountll(
                 nonzero_bits(M.data + i * M.stride + k, smaller(64, M.columns - k)));
+        seen += M.columns;
+        if (nonzero == seen) return 0;
+    }
     return 3 * nonzero < 2 * seen;
 }
 

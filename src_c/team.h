@@ -77,7 +77,7 @@ static inline int claim_task(Team *team, int task, long long phase) {
 static inline void stop_after(Team *team, long long step) { team->last_step.value = step; }
 static inline int stops_after(Team *team, long long step) { return team->last_step.value == step; }
 
-#define SPINS_BEFORE_YIELDING 100
+#define SPINS_BEFORE_YIELDING 400
 
 /* Returns once `expected` arrivals have been counted since the start. Waiting threads soon offer
  * their core to others: on a shared machine the thread they wait for may need it. */

@@ -44,6 +44,8 @@ INLINE vec vexp(vec x) {
     return scale * (1 + small);
 }
 
+INLINE vec vlogistic(vec x) { return 1 / (1 + vexp(-x)); }
+
 /* (e^2x - 1) / (e^2x + 1), with the numerator formed so that nothing cancels near zero. */
 INLINE vec vtanh(vec x) {
     vec size = vabs(x), saturated = splat(20), scale;

@@ -15,6 +15,12 @@ INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS = range
 
 READABLE = frozenset(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "?"]))
 CHUNK_ELEMENTS = 2**17
+CACHED_BYTES = 2**17
+
+
+def _are_many_small_labels(array: np.ndarray) -> bool:
+    whole_numbers = array.dtype.kind in "iu" and array.itemsize > 1 and array.size == len(array)
+    return whole_numbers and array.nbytes > CACHED_BYTES and 0 <= array.min() <= array.max() < 256
 
 
 class Source:
@@ -37,6 +43,8 @@ class Source:
             if not array[0].flags.c_contiguous:
                 return None
             array = array.reshape(self.rows, -1)
+        if place == TARGETS and _are_many_small_labels(array):
+            array = array.astype(np.uint8)  # bytes stay in the cache, in whatever order they are read
         return [(place, array.view(array.dtype.type))]  # the view drops an explicit byte order
 
     def chunks(self) -> Iterator[tuple[int, np.ndarray]]:

@@ -19,12 +19,8 @@ cdef inline vec leaky_relu_gradient(vec da, vec z, vec slope) noexcept nogil:
     return where_less(splat(0), z, da, slope * da)
 
 
-cdef inline vec logistic(vec z) noexcept nogil:
-    return 1 / (1 + vexp(-z))
-
-
 cdef inline vec sigmoid(vec z, vec _, vec _setting) noexcept nogil:
-    return logistic(z)
+    return vlogistic(z)
 
 
 cdef inline vec sigmoid_gradient(vec da, vec a, vec _) noexcept nogil:
@@ -49,9 +45,9 @@ cdef inline vec gelu_gradient(vec da, vec z, vec _) noexcept nogil:
 
 
 cdef inline vec silu(vec z, vec _, vec _setting) noexcept nogil:
-    return z * logistic(z)
+    return z * vlogistic(z)
 
 
 cdef inline vec silu_gradient(vec da, vec z, vec _) noexcept nogil:
-    cdef vec s = logistic(z)
+    cdef vec s = vlogistic(z)
     return da * s * fused(z, 1 - s, splat(1))

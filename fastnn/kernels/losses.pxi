@@ -35,33 +35,40 @@ cdef inline vec element_loss(int kind, vec* z, vec y, vec delta) noexcept nogil:
     return relu(logit, logit, logit) - logit * y + vlog(1 + exponential)
 
 
-cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, vec* value) noexcept nogil:
-    """The same for cross-entropy, over all outputs of a group of samples."""
+cdef inline vec exp_of(vec z, vec _, vec _setting) noexcept nogil:
+    return vexp(z)
+
+
+cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, const vec* scale,
+                              vec* value) noexcept nogil:
+    """The same for cross-entropy, over all outputs of a group of samples, and times `scale`."""
     cdef Py_ssize_t j, v
-    cdef vec[GROUP] largest, total, mass
-    cdef vec shifted, target
+    cdef vec[GROUP] total, mass
+    cdef vec target, top, targets, logits
     cdef real keep = 1 - smoothing, spread = smoothing / Z.rows
     for v in range(GROUP):
-        largest[v] = row(Z, 0)[v]
-        total[v] = mass[v] = value[v] = splat(0)
+        top = row(Z, 0)[v]
+        for j in range(1, Z.rows):
+            top = larger(row(Z, j)[v], top)
+        targets = logits = splat(0)
+        for j in range(Z.rows):
+            target = row(Y, j)[v] = fused(row(Y, j)[v], splat(keep), splat(spread))
+            row(Z, j)[v] -= top
+            targets = targets + target
+            logits = logits - target * row(Z, j)[v]
+        mass[v], value[v] = targets, logits
+    each(exp_of, Z, Z, 0, Z)
+    for v in range(GROUP):
+        total[v] = row(Z, 0)[v]
     for j in range(1, Z.rows):
         for v in range(GROUP):
-            largest[v] = larger(row(Z, j)[v], largest[v])
-    for j in range(Z.rows):
-        for v in range(GROUP):
-            shifted = row(Z, j)[v] - largest[v]
-            target = fused(row(Y, j)[v], splat(keep), splat(spread))
-            row(Y, j)[v] = target
-            row(Z, j)[v] = vexp(shifted)
             total[v] += row(Z, j)[v]
-            mass[v] += target
-            value[v] -= target * shifted
     for v in range(GROUP):
         value[v] += mass[v] * vlog(total[v])
         mass[v] = mass[v] / total[v]
     for j in range(Z.rows):
         for v in range(GROUP):
-            row(Z, j)[v] = row(Z, j)[v] * mass[v] - row(Y, j)[v]
+            row(Z, j)[v] = (row(Z, j)[v] * mass[v] - row(Y, j)[v]) * scale[v]
 
 
 cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses, Matrix dout,
@@ -73,7 +80,7 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
     cdef vec* labels = row(Y, outputs)
     cdef vec* weight = row(Y, outputs + 1)
     cdef vec* value = row(Y, outputs + 2)
-    cdef vec scale
+    cdef vec[GROUP] scale
     cdef real per_output = 1.0 if kind == CROSS_ENTROPY else 1.0 / outputs
     cdef real per_row = 1 / at.step.rows
 
@@ -92,17 +99,19 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
                 for v in range(GROUP):
                     row(Y, j)[v] = where_equal(labels[v], splat(j), splat(1), splat(0))
 
-        if kind == CROSS_ENTROPY:
-            softmax_loss(Z, Y, setting, value)
         for v in range(GROUP):
-            if kind != CROSS_ENTROPY:
+            weight[v] = (weight[v] if weights.data else splat(1)) * per_output
+            scale[v] = weight[v] * per_row
+        if kind == CROSS_ENTROPY:
+            softmax_loss(Z, Y, setting, scale, value)
+        else:
+            for v in range(GROUP):
                 value[v] = splat(0)
                 for j in range(outputs):
                     value[v] += element_loss(kind, &row(Z, j)[v], row(Y, j)[v], splat(setting))
-            scale = (weight[v] if weights.data else splat(1)) * per_output
-            value[v] *= scale
-            for j in range(outputs):
-                row(Z, j)[v] *= scale * per_row
+                    row(Z, j)[v] *= scale[v]
+        for v in range(GROUP):
+            value[v] *= weight[v]
 
         transpose(Z.data, Z.stride, outputs, count, cell(dout, first, 0), dout.stride)
         for j in range(count):

@@ -25,6 +25,7 @@ cdef extern from "vector_math.h" nogil:
     vec vexp(vec x)
     vec vlog(vec x)
     vec vtanh(vec x)
+    vec vlogistic(vec x)
     vec normal_cdf(vec x)
     void prefetch(const void* address)
     void prefetch_to_write(const void* address)
