@@ -112,7 +112,11 @@ INLINE vec first_lanes(vec x, ptrdiff_t count) {
 /* Reads `count` reals, at most LANES, and nothing beyond them. The other lanes are zero. */
 INLINE vec load_first(const real *from, ptrdiff_t count) {
 #if VECTOR_BYTES == 32 && defined(X86)
-    return X86(maskload)(from, (__m256i)first_lanes(splat(-1), count));
+    const __m256i wanted = (__m256i)first_lanes(splat(-1), count);
+    if (count > LANES / 2) return X86(maskload)(from, wanted);
+    /* Even lanes that are masked off bring their cache line in. */
+    const __m128 half = BY_PRECISION(_mm_maskload_ps, (__m128)_mm_maskload_pd)(from, _mm256_castsi256_si128(wanted));
+    return (vec)_mm256_zextps128_ps256(half);
 #else
     vec x = {0};
     for (int lane = 0; lane < count; lane++) x[lane] = from[lane];

@@ -8,7 +8,7 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 
 cdef enum:
     SHUFFLE_ROUNDS = 4
-    SHUFFLE_CHUNK = 64
+    SHUFFLE_CHUNK = 320
     LINES_AHEAD = 48
 
 ctypedef fused stored:
@@ -48,7 +48,7 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
     cdef uint32_t index[SHUFFLE_CHUNK]
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
     cdef Py_ssize_t i, chunk, done, count, number
-    cdef Source inputs = at.sources[INPUTS], targets = at.sources[TARGETS]
+    cdef Source inputs = at.sources[INPUTS]
     cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
@@ -72,9 +72,7 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
             while index[i] >= n:  # two digits count a little past n: walk on until back inside
                 scramble(&s, index + i, 1)
             number = numbers[done + i] = subset[index[i]] if subset else index[i]
-            # These rows arrive while the next chunk is shuffled.
             prefetch(inputs.data + number * inputs.row_stride)
-            prefetch(targets.data + number * targets.row_stride)
 
 
 cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
