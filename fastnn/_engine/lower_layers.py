@@ -23,14 +23,14 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
 def dense_forward(
     plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix, then_relu: bool = False
 ) -> None:
-    plan.work += max(plan.rows(Z), FEW_ROWS) * W.rows * W.columns
+    work = max(plan.rows(Z), FEW_ROWS) * W.rows * W.columns
     by_columns = plan.shares_columns(Z)
     if A not in plan.split_inputs:
-        plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",), (then_relu,))
+        plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",), (then_relu,), work)
         return
     partial = plan.temporary(1, Z.columns, batched=True)
     partial.copies = plan.tasks_by_extent[A.columns]
-    plan.add("partial_matmul", (A, W, b, partial), ("cr-P",))
+    plan.add("partial_matmul", (A, W, b, partial), ("cr-P",), work=work)
     numbers = (partial.copies, plan.rows(Z) * partial.stride)
     plan.add("sum_partials", (partial, Z), ("cC" if by_columns else "rR",), numbers)
     if then_relu:
@@ -54,26 +54,26 @@ def _input_gradient(
     dA: Matrix,
     scale: float = 1.0,
 ) -> None:
-    plan.work += plan.rows(dZ) * W.rows * W.columns
+    work = plan.rows(dZ) * W.rows * W.columns
     plan.backpropagated.add(dZ)
-    plan.add(kernel, (dZ, W, gate, dA), ("-rcC" if plan.shares_columns(dA) else "r-rR",), (scale,))
+    plan.add(kernel, (dZ, W, gate, dA), ("-rcC" if plan.shares_columns(dA) else "r-rR",), (scale,), work)
 
 
 def dense_parameter_gradients(
     plan: Planner, dZ: Matrix, A: Matrix, dW: Matrix, db: Matrix | None
 ) -> None:
-    plan.work += plan.rows(dZ) * dW.rows * dW.columns
+    work = plan.rows(dZ) * dW.rows * dW.columns
     # With no dA to compute, weights shared out as in the forward pass never leave their core.
     is_last = dZ not in plan.backpropagated and A not in plan.split_inputs
     if plan.is_tall(dZ, A):
         partial = plan.partial(dW)
-        plan.add("transpose_matmul", (A, dZ, partial), ("rrP",))
+        plan.add("transpose_matmul", (A, dZ, partial), ("rrP",), work=work)
         plan.sum_partials(partial, dW)
     elif dW.rows < dW.columns / 4 or (is_last and plan.shares_columns(dZ)):
         plan.update_split[dW] = "c"
-        plan.add("transpose_matmul", (A, dZ, dW), ("-cC",))
+        plan.add("transpose_matmul", (A, dZ, dW), ("-cC",), work=work)
     else:
-        plan.add("transpose_matmul", (A, dZ, dW), ("c-R",))
+        plan.add("transpose_matmul", (A, dZ, dW), ("c-R",), work=work)
     if db is not None:
         plan.column_sums(dZ, db)
 
@@ -169,8 +169,8 @@ def convolve(
 ) -> None:
     if _is_dense(window):
         return dense_forward(plan, A, W, b, Z)
-    plan.work += plan.rows(Z) * W.rows * W.columns
-    plan.add("convolution", (A, W, b, Z), ("r--R",), window)
+    work = plan.rows(Z) * W.rows * W.columns
+    plan.add("convolution", (A, W, b, Z), ("r--R",), window, work)
 
 
 def convolve_input_gradient(
@@ -178,8 +178,8 @@ def convolve_input_gradient(
 ) -> None:
     if _is_dense(window):
         return dense_input_gradient(plan, dZ, W, dA)
-    plan.work += plan.rows(dZ) * W.rows * W.columns
-    plan.add("convolution_input_gradient", (dZ, W, dA), ("r-R",), window)
+    work = plan.rows(dZ) * W.rows * W.columns
+    plan.add("convolution_input_gradient", (dZ, W, dA), ("r-R",), window, work)
 
 
 def convolve_parameter_gradients(
@@ -187,13 +187,13 @@ def convolve_parameter_gradients(
 ) -> None:
     if _is_dense(window):
         return dense_parameter_gradients(plan, dZ, A, dW, db)
-    plan.work += plan.rows(dZ) * dW.rows * dW.columns
+    work = plan.rows(dZ) * dW.rows * dW.columns
     if plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * dW.rows // 2:
         partial = plan.partial(dW)
-        plan.add("convolution_weight_gradient", (A, dZ, partial), ("rrP",), window)
+        plan.add("convolution_weight_gradient", (A, dZ, partial), ("rrP",), window, work)
         plan.sum_partials(partial, dW)
     else:
-        plan.add("convolution_weight_gradient", (A, dZ, dW), ("--R",), window)
+        plan.add("convolution_weight_gradient", (A, dZ, dW), ("--R",), window, work)
     if db is not None:
         plan.column_sums(dZ, db)
 

@@ -68,7 +68,6 @@ def _update(
     plan: Planner, kernel: str, W: Matrix, dW: Matrix, *moments: Matrix | None, numbers: tuple
 ) -> None:
     split = _split(plan, dW)
-    plan.work += 16 * W.rows * W.columns
     letters = split.upper() + split + split.upper() * len(moments)
     plan.add(kernel, (W, dW, *moments), (letters,), numbers)
 

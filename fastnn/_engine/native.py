@@ -11,7 +11,7 @@ import numpy as np
 from ..kernels._builds import LOSSES
 from ..kernels._crowding import crowding
 from ..kernels._threads import most_threads, threads_for
-from . import layout, lower_layers, lower_training, steps
+from . import layout, lower_layers, lower_training, steps, teams
 from .encoding import encode
 from .fusion import fused_segments
 from .memory import allocate, require_memory
@@ -21,9 +21,7 @@ from .runner import Runner
 from .schedule import LOCAL, Matrix
 from .sources import SUBSET, Dataset
 
-# A thread is worth having for this many multiply-adds between two barriers. Below that, moving
-# the data between cores costs more than the thread saves.
-WORK_PER_THREAD_AND_PHASE = 500_000
+GATHERING = 40  # multiply-adds that take as long as fetching a value from a shuffled row
 BYTES = np.dtype(np.uint8)
 
 
@@ -35,7 +33,8 @@ def _gather(
     plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
     for place, output in zip(places, outputs, strict=True):
         flat = output if output.rows == 1 else plan.temporary(1, output.rows * output.columns, True)
-        plan.add("gather", (picked, flat), ("-C" if flat in plan.split_inputs else "rR",), (place,))
+        split, work = "-C" if flat in plan.split_inputs else "rR", plan.rows(flat) * flat.columns
+        plan.add("gather", (picked, flat), (split,), (place,), GATHERING * work)
         if flat is not output:
             plan.add("reshape", (flat, output), ("rR",))
 
@@ -76,9 +75,11 @@ class NativeRunner(Runner):
         stages = plan.schedule.in_order()
         for stage in stages:
             layout.size_blocks(stage, plan.tasks_by_extent, plan.itemsize)
-        self.work = plan.work
-        self.useful_threads = plan.work / max(1, plan.schedule.phases) / WORK_PER_THREAD_AND_PHASE
+        self.work = sum(stage.work for stage in stages)
+        self.useful_threads = teams.useful_threads(stages)
         most = most_threads(self.useful_threads)
+        if most > 1 and program.training:  # `predict` may bring any number of rows
+            teams.limit_small_phases(stages)
         workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
         self.plan = plan.native.Plan(

@@ -10,7 +10,7 @@ import math
 from ..kernels._builds import build_for
 from .memory import CACHE_LINE, row_stride
 from .program import Buffer, Program
-from .schedule import BATCH, Matrix, Schedule
+from .schedule import BATCH, ELEMENT, Matrix, Schedule
 
 MOST_TASKS = 32
 TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
@@ -24,11 +24,10 @@ class Planner:
         self.program = program
         self.native = build_for(program.dtype.name)
         self.itemsize = program.dtype.itemsize
-        self.schedule = Schedule()
+        self.schedule = Schedule(program.rows)
         self.add = self.schedule.add
         self.matrices: dict[Buffer, Matrix] = {}
         self.temporaries: list[Matrix] = []
-        self.work = 0.0  # multiply-adds in a step, or their equivalent
         self.outputs = 0  # of the loss
         self.masks: dict[Matrix, tuple[float, ...]] = {}  # how to draw each again
         self.update_split: dict[Matrix, str] = {}  # by gradient: "r" or "c"
@@ -82,7 +81,6 @@ class Planner:
         lanes = self.native.VECTOR_LANES
         stride = lanes if batched and columns <= lanes else row_stride(columns, self.itemsize)
         self.temporaries.append(Matrix(rows, columns, stride, batched))
-        self.work += 16 * rows * stride * (self.program.rows if batched else 1)
         return self.temporaries[-1]
 
     def rows(self, matrix: Matrix) -> int:
@@ -113,7 +111,7 @@ class Planner:
     def sum_partials(self, partial: Matrix, total: Matrix) -> None:
         split = "rR" if total.rows > 1 else "cC"
         gap = partial.rows * partial.stride
-        self.add("sum_partials", (partial, total), (split,), (self.tasks, gap))
+        self.add("sum_partials", (partial, total), (split,), (self.tasks, gap), self.tasks * gap * ELEMENT)
 
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
         if self.is_tall(X):

@@ -16,6 +16,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 BATCH = 0  # the extent of a stage that is split by samples
+ELEMENT = 12  # multiply-adds that take as long as writing a value
 SHARED, LOCAL, PANELS = range(3)  # layouts; see `place` in layout.py
 
 
@@ -46,12 +47,14 @@ class Call(NamedTuple):
 
 
 class Stage:
-    __slots__ = ("phase", "extent", "calls", "block", "tasks")
+    __slots__ = ("phase", "extent", "calls", "block", "tasks", "work", "most_threads")
 
     def __init__(self, phase: int, extent: int) -> None:
         self.phase, self.extent = phase, extent
         self.calls: list[Call] = []
         self.block = self.tasks = 0
+        self.work = 0.0
+        self.most_threads = 2**31
 
 
 class Use(NamedTuple):
@@ -68,7 +71,8 @@ def _extent(operands: tuple[Matrix | None, ...], split: str) -> int:
 
 
 class Schedule:
-    def __init__(self) -> None:
+    def __init__(self, rows: int) -> None:
+        self.rows = rows  # in the largest batch
         self.stages: dict[tuple[int, int], Stage] = {}
         self.first_phase = 0  # that new calls may join
         self.phases = 0
@@ -79,8 +83,12 @@ class Schedule:
         operands: tuple[Matrix | None, ...],
         splits: tuple[str, ...],
         numbers: tuple[float, ...] = (),
-    ) -> str:
-        """Schedules a call with the split that lets it run first, and returns that split."""
+        work: float = 0.0,
+    ) -> None:
+        """Schedules a call with the split that lets it run first.
+
+        `work` is its multiply-adds. Those that writing its results is worth are added here.
+        """
         phase, extent, split = self._earliest(operands, splits[0])
         for other in splits[1:]:
             option = self._earliest(operands, other)
@@ -96,10 +104,11 @@ class Schedule:
                 matrix.uses.append(use)
                 if letter.isupper():
                     matrix.since_written = [use]
+                    work += ELEMENT * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
                 else:
                     matrix.since_written.append(use)
         stage.calls.append(Call(kernel, operands, split, numbers))
-        return split
+        stage.work += work
 
     def _earliest(self, operands: tuple[Matrix | None, ...], split: str) -> tuple[int, int, str]:
         phase, extent = self.first_phase, _extent(operands, split)

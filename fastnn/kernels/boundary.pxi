@@ -176,6 +176,7 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
     memset(copy_bytes, 0, sizeof(copy_bytes))
     call.kernel, call.operand_count = kernel, count
     stage.end_call, stage.unit, stage.block, stage.tasks = 1, 1, 1 << 40, tasks
+    stage.most_threads = threads
     for i in range(len(numbers)):
         call.numbers[i] = numbers[i]
     for i in range(len(step_values)):

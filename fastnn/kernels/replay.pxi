@@ -53,6 +53,7 @@ cdef struct Stage:
     int64_t unit    # tasks start at multiples of this
     int64_t block
     int64_t tasks   # fixed where partial sums make the split show in the bits; 0 for one a thread
+    int64_t most_threads
     int64_t barrier
 
 cdef struct Job:
@@ -171,7 +172,7 @@ cdef double run_share(const Job* job, const Stage* stage, double low, double hig
 cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     cdef uint64_t callers_mode = get_float_mode()
     cdef long long arrivals = 0
-    cdef Py_ssize_t s, step = -1
+    cdef Py_ssize_t s, members, step = -1
     cdef const Stage* stage
     # On a crowded machine a team can be a hundred times slower than its caller reckoned.
     cdef double deadline = omp_get_wtime() + 0.06 if threads > 1 else 0
@@ -187,10 +188,15 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
             stop_after(&job.team, step)
         for s in range(job.stage_count):
             stage = &job.stages[s]
-            if stage.tasks:
-                run_tasks(job, stage, thread, threads, arrivals, &at)
-            elif threads == 1:
+            members = min(threads, stage.most_threads)
+            if thread >= members:
+                pass
+            elif stage.tasks:
+                run_tasks(job, stage, thread, members, arrivals, &at)
+            elif members == 1:
                 run_span(job, stage, 0, extent_of(stage, &at), 0, &at)
+            elif members < threads:
+                run_share(job, stage, <double>thread / members, (thread + 1.0) / members, &at)
             else:
                 seconds += run_share(job, stage, low, high, &at)
             if threads > 1 and stage.barrier:
