@@ -12,10 +12,11 @@
 #define PRODUCT_SCRATCH (BLOCKS_SCRATCH + SWAP_SCRATCH)
 _Static_assert(SPARSE_SCRATCH <= BLOCKS_SCRATCH && DOTS_SCRATCH <= PRODUCT_SCRATCH, "no room");
 
-/* Whether a product of this shape is large enough to pay for finding the zeros in M. */
+/* Whether a product of this shape gains by skipping M's zeros. The limit is as measured: few rows
+ * do not pay for packing B. A wrong guess costs time and changes no number. */
 INLINE int can_skip_zeros(Matrix M, ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns) {
     return rows >= 16 && depth >= 16 && whole_vectors(columns) >= FEWEST_SPARSE_VECTORS &&
-           has_many_zeros(M);
+           density(M) < 0.65 - 4.0 / rows;
 }
 
 /* C = A' B, computed as the transpose of B' A. */

@@ -12,7 +12,7 @@
 /* Every multiply-add loads a vector of B, so a block of B must fit the first-level cache. */
 #define SPARSE_DEPTH (VECTOR_BYTES > 32 ? 32 : 64)
 #define SPARSE_VECTORS 13
-#define FEWEST_SPARSE_VECTORS 6 /* with fewer sums in flight, each waits for the one before */
+#define FEWEST_SPARSE_VECTORS 7 /* with fewer sums in flight, each waits for the one before */
 #define SPARSE_ROWS 256
 #define SPARSE_B_SIZE (SPARSE_DEPTH * SPARSE_VECTORS * LANES)
 #define SPARSE_SCRATCH (SPARSE_B_SIZE + SPARSE_ROWS * SPARSE_DEPTH)
@@ -20,9 +20,9 @@
 /* Calls `function(arguments, width)` with a constant width, so that its loops unroll. */
 #define WIDTH_IF(n, width, function, ...) if (width == n) function(__VA_ARGS__, n);
 #define WITH_CONSTANT(...)                                                                \
-    WIDTH_IF(6, __VA_ARGS__) WIDTH_IF(7, __VA_ARGS__) WIDTH_IF(8, __VA_ARGS__)            \
-    WIDTH_IF(9, __VA_ARGS__) WIDTH_IF(10, __VA_ARGS__) WIDTH_IF(11, __VA_ARGS__)          \
-    WIDTH_IF(12, __VA_ARGS__) WIDTH_IF(13, __VA_ARGS__)
+    WIDTH_IF(7, __VA_ARGS__) WIDTH_IF(8, __VA_ARGS__) WIDTH_IF(9, __VA_ARGS__)            \
+    WIDTH_IF(10, __VA_ARGS__) WIDTH_IF(11, __VA_ARGS__) WIDTH_IF(12, __VA_ARGS__)         \
+    WIDTH_IF(13, __VA_ARGS__)
 #define ACROSS _Pragma("GCC unroll 16") for (int j = 0; j < vectors; j++)
 
 /* The width of the next of the fewest equal strips. */
@@ -41,17 +41,17 @@ INLINE uint64_t nonzero_bits(const real *values, ptrdiff_t count) {
     return bits & low_bits(count);
 }
 
-/* Judges by a few rows. A wrong guess costs time and changes no number. */
-static int has_many_zeros(Matrix M) {
+/* The share of M that is not zero, judged by a few rows. */
+static double density(Matrix M) {
     ptrdiff_t seen = 0, nonzero = 0;
     for (ptrdiff_t i = 0; i < M.rows && seen < 1024; i += M.rows / 4 + 1) {
         for (ptrdiff_t k = 0; k < M.columns; k += 64)
             nonzero += __builtin_popcountll(
                 nonzero_bits(M.data + i * M.stride + k, smaller(64, M.columns - k)));
         seen += M.columns;
-        if (nonzero == seen) return 0;
+        if (nonzero == seen) break;
     }
-    return 3 * nonzero < 2 * seen;
+    return (double)nonzero / seen;
 }
 
 /* Zero times infinity is NaN, so zeros may be skipped only against finite numbers. */

@@ -71,7 +71,7 @@ NETWORKS = {
     "ReLU": lambda: [nn.Dense(133), nn.ReLU(), nn.Dense(101), nn.ReLU()],
     "batch norm and dropout": lambda: [
         layer
-        for units in (270, 110)
+        for units in (270, 230)
         for layer in (nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.4))
     ],
     "a gradient that two branches read": lambda: [
@@ -80,7 +80,7 @@ NETWORKS = {
     ],
     "a user's layer": lambda: [
         *(nn.Dense(100), Unchanged(), nn.ReLU(), nn.Dropout(0.2), nn.Dense(100), nn.ReLU()),
-        *(Unchanged(), nn.Dropout(0.2), nn.Dense(100), nn.ReLU()),
+        *(nn.Dropout(0.7), nn.Dense(150), Unchanged(), nn.Dropout(0.2), nn.Dense(100), nn.ReLU()),
     ],
 }
 

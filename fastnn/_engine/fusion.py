@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from .program import Buffer, Instruction, Program
 
@@ -24,24 +25,30 @@ class Flow:
     def named(self, *names: str) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.name in names]
 
+    def writer(self, x: Buffer) -> Instruction:
+        return self.writers.get(x, PYTHON)
+
     def before(self, instruction: Instruction) -> Instruction:
         """What wrote this instruction's first input, if it was written for it alone."""
         x = instruction.inputs[0]
-        return self.writers.get(x, PYTHON) if self.readers[x] == 1 else PYTHON
+        return self.writer(x) if self.readers[x] == 1 else PYTHON
 
 
 def fused_segments(program: Program) -> list[list[Instruction]]:
-    segments = program.segments
-    rounds = [[_gradients_into_relu, _ending_in_relu, _relu_then_dropout, _relus_then_concat]]
-    # To show every intermediate, nothing may be left out.
-    for rules in [[_gradients_into_relu]] if program.keep_all else [*rounds, [_closing_gates]]:
-        flow, changes = Flow(segments, program.kept), {}
-        for rule in rules:
-            changes |= rule(flow)
-        if not changes:
-            break
-        segments = [[new for i in part for new in changes.get(id(i), [i])] for part in segments]
-    return segments
+    if program.keep_all:  # every intermediate is shown, so none may be left out
+        return _rewritten(program.segments, program.kept, _gradients_into_relu)
+    rules = (_gradients_into_relu, _ending_in_relu, _relu_then_dropout, _relus_then_concat)
+    segments = _rewritten(program.segments, program.kept, *rules)
+    return _rewritten(segments, program.kept, _closing_gates)
+
+
+def _rewritten(
+    segments: list[list[Instruction]], kept: set[Buffer], *rules: Callable[[Flow], Changes]
+) -> list[list[Instruction]]:
+    """No two of the rules may change the same instruction."""
+    flow = Flow(segments, kept)
+    changes = {old: new for rule in rules for old, new in rule(flow).items()}
+    return [[new for old in part for new in changes.get(id(old), [old])] for part in segments]
 
 
 def _ending_in_relu(flow: Flow) -> Changes:
@@ -58,16 +65,19 @@ def _ending_in_relu(flow: Flow) -> Changes:
 def _gradients_into_relu(flow: Flow) -> Changes:
     """ReLU will throw much of such a dA away, so it gets a kernel that can leave those parts out.
 
-    That kernel rounds in its own way, so it is chosen even where the gate must stay open.
+    That kernel may round in its own way, so it is chosen even where the gate must stay open.
     """
     changes: Changes = {}
     for relu in flow.named("relu_backward"):
-        dense = flow.writers.get(relu.inputs[0], PYTHON)
+        dense, wanted = flow.writer(relu.inputs[0]), 0.5
         if dense.name == "dropout_backward":
-            dense = flow.writers.get(dense.inputs[0], PYTHON)
-        if dense.name == "dense_input_gradient":
-            inputs, settings = (*dense.inputs, None), {"scale": 1.0}
-            changes[id(dense)] = [Instruction("gated_input_gradient", inputs, dense.outputs, settings)]
+            dense, wanted = flow.writer(dense.inputs[0]), wanted * (1 - dense.settings["p"])
+        if dense.name != "dense_input_gradient":
+            continue
+        if flow.writer(dense.inputs[0]).name == "relu_backward":
+            wanted = 1.0  # it is faster still to skip the zeros of dZ
+        inputs, settings = (*dense.inputs, None), {"scale": 1.0, "wanted": wanted}
+        changes[id(dense)] = [Instruction("gated_input_gradient", inputs, dense.outputs, settings)]
     return changes
 
 
@@ -76,7 +86,7 @@ def _closing_gates(flow: Flow) -> Changes:
     for relu in flow.named("relu_backward", "relu_dropout_backward"):
         if (dense := flow.before(relu)).name == "gated_input_gradient":
             inputs = (*dense.inputs[:2], relu.inputs[1])
-            settings = {"scale": relu.settings.get("slope", 1.0)}
+            settings = dense.settings | {"scale": relu.settings.get("slope", 1.0)}
             fused = Instruction(dense.name, inputs, relu.outputs, settings)
             changes |= {id(dense): [fused], id(relu): []}
     return changes
@@ -92,7 +102,7 @@ def _relu_then_dropout(flow: Flow) -> Changes:
         if (dropout := flow.before(relu)).name != "dropout_backward":
             continue
         dout, mask = dropout.inputs
-        if (forward := flow.writers[mask]).inputs == relu.inputs[1:]:
+        if (forward := flow.writer(mask)).inputs == relu.inputs[1:]:
             inputs, scale = (dout, forward.outputs[0]), 1 / (1 - forward.settings["p"])
             fused = Instruction("relu_dropout_backward", inputs, relu.outputs, {"slope": scale})
             changes |= {id(dropout): [], id(relu): [fused]}

@@ -23,7 +23,7 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
 def dense_forward(
     plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix, then_relu: bool = False
 ) -> None:
-    work = max(plan.rows(Z), FEW_ROWS) * W.rows * W.columns
+    work = max(plan.rows(Z), FEW_ROWS) * W.rows * W.stride
     by_columns = plan.shares_columns(Z)
     if A not in plan.split_inputs:
         plan.add("matmul", (A, W, b, Z), ("-ccC" if by_columns else "r--R",), (then_relu,), work)
@@ -38,25 +38,21 @@ def dense_forward(
 
 
 def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> None:
-    _input_gradient(plan, "matmul_by_transpose", dZ, W, None, dA)
+    _input_gradient(plan, "matmul_by_transpose", (dZ, W, None, dA), ())
 
 
-def gated_input_gradient(plan: Planner, *operands: Matrix, scale: float) -> None:
-    _input_gradient(plan, "gated_input_gradient", *operands, scale=scale)
+def gated_input_gradient(plan: Planner, *operands: Matrix, scale: float, wanted: float) -> None:
+    """Dot products cost more than the tile, as measured, but only the share `wanted` is needed."""
+    terms = operands[0].columns / plan.native.VECTOR_LANES
+    by_dots = wanted * (1.7 * terms + 16) < 0.95 * terms
+    _input_gradient(plan, "gated_input_gradient", operands, (scale, by_dots))
 
 
-def _input_gradient(
-    plan: Planner,
-    kernel: str,
-    dZ: Matrix,
-    W: Matrix,
-    gate: Matrix | None,
-    dA: Matrix,
-    scale: float = 1.0,
-) -> None:
-    work = plan.rows(dZ) * W.rows * W.columns
+def _input_gradient(plan: Planner, kernel: str, operands: tuple, numbers: tuple) -> None:
+    dZ, W, _, dA = operands
     plan.backpropagated.add(dZ)
-    plan.add(kernel, (dZ, W, gate, dA), ("-rcC" if plan.shares_columns(dA) else "r-rR",), (scale,), work)
+    split = "-rcC" if plan.shares_columns(dA) else "r-rR"
+    plan.add(kernel, operands, (split,), numbers, plan.rows(dZ) * W.rows * W.columns)
 
 
 def dense_parameter_gradients(

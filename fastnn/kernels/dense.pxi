@@ -22,10 +22,10 @@ cdef void matmul_by_transpose(Matrix A, Matrix B, Matrix bias, Matrix C,
 
 
 cdef void gated_input_gradient(Matrix dZ, Matrix Wt, Matrix A, Matrix dA, real scale,
-                               const Context* at) noexcept nogil:
+                               bint by_dots, const Context* at) noexcept nogil:
     """dA = scale dZ Wt' where A is positive and 0 elsewhere; without A, all of it."""
     cdef Product p = Product(dZ, Wt, dA, NULL, TRANSPOSE_B, A, scale)
-    if dZ.columns >= FEWEST_DOT_TERMS:
+    if by_dots and dZ.columns >= FEWEST_DOT_TERMS:
         dot_products(dZ, Wt, A, scale, dA, at.scratch)
     else:
         multiply(&p, at.scratch)

@@ -92,7 +92,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_MATMUL_BY_TRANSPOSE:
         matmul_by_transpose(x[0], x[1], x[2], x[3], at)
     elif kernel == K_GATED_INPUT_GRADIENT:
-        gated_input_gradient(x[0], x[1], x[2], x[3], n[0], at)
+        gated_input_gradient(x[0], x[1], x[2], x[3], n[0], n[1] != 0, at)
     elif kernel == K_TRANSPOSE_MATMUL:
         transpose_matmul(x[0], x[1], x[2], at)
     elif kernel == K_RELU_FORWARD:
