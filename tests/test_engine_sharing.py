@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import fastnn as nn
+from fastnn._engine import teams
 from fastnn.kernels import _threads
 from fastnn.kernels._crowding import Crowding
 
@@ -59,6 +60,20 @@ def test_agrees_with_numpy(case, monkeypatch):
 @pytest.mark.parametrize("case", CASES)
 def test_bits_do_not_depend_on_threads(case, monkeypatch):
     np.testing.assert_array_equal(trained(case, 1, monkeypatch), trained(case, 3, monkeypatch))
+
+
+@pytest.mark.parametrize("threads", [4, 7, 16])
+@pytest.mark.parametrize("case", ["input columns", "input columns, then rows", "several panels"])
+def test_large_teams_give_the_same_bits(case, threads, monkeypatch):
+    expected = trained(case, 1, monkeypatch)
+    np.testing.assert_array_equal(trained(case, threads, monkeypatch), expected)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_small_phases_on_fewer_threads_give_the_same_bits(case, monkeypatch):
+    expected = trained(case, 1, monkeypatch)
+    monkeypatch.setattr(teams, "most_threads", lambda useful: 1 + int(useful) % 4)
+    np.testing.assert_array_equal(trained(case, 4, monkeypatch), expected)
 
 
 @pytest.mark.parametrize("form", [scipy.sparse.csr_array, np.asfortranarray])

@@ -11,7 +11,7 @@ from .schedule import BATCH, LOCAL, PANELS, Call, Stage
 MOST_OPERANDS, MOST_NUMBERS = 8, 10
 _SPLITS = {"-": 0, "s": 0, "S": 0, "r": 1, "R": 1, "c": 2, "C": 2, "P": 3}
 _PRIVATE_SPLITS = {LOCAL: 4, PANELS: 5}
-_HEAD, _OPERAND, _STAGE = Struct("3q"), Struct("8q"), Struct("8q")
+_HEAD, _OPERAND, _STAGE = Struct("3q"), Struct("8q"), Struct("9q")
 _NUMBERS = Struct(f"{MOST_NUMBERS}d")
 _ABSENT = bytes(_OPERAND.size)
 
@@ -39,5 +39,5 @@ def encode(stages: list[Stage], rows: int, itemsize: int) -> tuple[bytes, bytes]
         unit = 1 if stage.extent == BATCH else CACHE_LINE // itemsize
         ends_phase = i + 1 == len(stages) or stages[i + 1].phase > stage.phase
         sharing = (stage.extent, unit, stage.block, stage.tasks, stage.most_threads)
-        encoded_stages.append(_STAGE.pack(first, len(calls), *sharing, ends_phase))
+        encoded_stages.append(_STAGE.pack(first, len(calls), *sharing, stage.by_samples_too, ends_phase))
     return b"".join(encoded_stages), b"".join(calls)

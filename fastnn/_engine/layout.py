@@ -41,8 +41,16 @@ def _is_over_by(use: Use, write: Use) -> bool:
     return use.stage.phase < write.stage.phase
 
 
+def _cut_alike(one: Stage, other: Stage) -> bool:
+    return one.tasks == other.tasks and not (one.by_samples_too or other.by_samples_too)
+
+
 def _only_by_columns(matrix: Matrix) -> bool:
-    return all(use.letter in "cC" and use.stage.block < WHOLE for use in matrix.uses)
+    """Whether every stage cuts it into the same blocks of columns."""
+    return all(
+        use.letter in "cC" and use.stage.block < WHOLE and _cut_alike(use.stage, matrix.uses[0].stage)
+        for use in matrix.uses
+    )
 
 
 def _take_over_dead_inputs(matrices: list[Matrix]) -> dict[Matrix, Matrix]:

@@ -80,6 +80,7 @@ class NativeRunner(Runner):
         most = most_threads(self.useful_threads)
         if most > 1 and program.training:  # `predict` may bring any number of rows
             teams.limit_small_phases(stages)
+            teams.spread_input_columns(stages, most)
         workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
         self.plan = plan.native.Plan(

@@ -47,7 +47,7 @@ class Call(NamedTuple):
 
 
 class Stage:
-    __slots__ = ("phase", "extent", "calls", "block", "tasks", "work", "most_threads")
+    __slots__ = ("phase", "extent", "calls", "block", "tasks", "work", "most_threads", "by_samples_too")
 
     def __init__(self, phase: int, extent: int) -> None:
         self.phase, self.extent = phase, extent
@@ -55,6 +55,7 @@ class Stage:
         self.block = self.tasks = 0
         self.work = 0.0
         self.most_threads = 2**31
+        self.by_samples_too = False
 
 
 class Use(NamedTuple):

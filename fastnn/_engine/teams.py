@@ -34,3 +34,17 @@ def limit_small_phases(stages: list[Stage]) -> None:
     for stage in stages:
         alike = [by_phase[stage.phase]] if stage.extent == BATCH else by_extent[stage.extent]
         stage.most_threads = most_threads(sum(alike) / len(alike) / WORK_TO_JOIN_A_PHASE)
+
+
+def spread_input_columns(stages: list[Stage], threads: int) -> None:
+    """A wide input is cut into a fixed, small number of tasks. That must not bound a large team.
+
+    Only the forward product needs those tasks, for its partial sums, and samples are independent.
+    """
+    for stage in stages:
+        if stage.extent != BATCH and 0 < stage.tasks < threads:
+            kernels = {call.kernel for call in stage.calls}
+            if "partial_matmul" in kernels:
+                stage.by_samples_too = kernels <= {"gather", "partial_matmul"}
+            else:
+                stage.tasks = 0

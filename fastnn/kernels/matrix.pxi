@@ -83,6 +83,7 @@ cdef struct Context:  # where a kernel's block lies in the whole
     const Source* sources
     real* scratch
     Py_ssize_t first_sample, first_column
+    Py_ssize_t samples_before, samples  # the batch, or a part of it; see `run_part_of_task`
     bint adding  # an earlier block has already written to this task's partial sums
 
 

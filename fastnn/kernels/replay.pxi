@@ -54,6 +54,7 @@ cdef struct Stage:
     int64_t block
     int64_t tasks   # fixed where partial sums make the split show in the bits; 0 for one a thread
     int64_t most_threads
+    int64_t by_samples_too  # a task may be cut by samples
     int64_t barrier
 
 cdef struct Job:
@@ -89,13 +90,14 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
         data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
     else:
         if scale:
-            rows = scale * <Py_ssize_t>at.step.rows
+            rows = scale * at.samples
         if operand.split == COLUMNS:
             data, columns = data + first * operand.item_bytes, count
         elif operand.split == PARTIAL:
             data += task * operand.most_rows * operand.stride * sizeof(real)
         elif operand.split == PANELS:
             return panel(<real*>data, first, count, rows, operand.most_rows)
+        data += at.samples_before * scale * operand.stride * sizeof(real)
     return Matrix(<real*>data, rows, columns, operand.stride)
 
 
@@ -127,13 +129,23 @@ cdef void run_span(const Job* job, const Stage* stage, Py_ssize_t begin, Py_ssiz
 
 
 cdef inline Py_ssize_t extent_of(const Stage* stage, const Context* at) noexcept nogil:
-    return stage.extent or <Py_ssize_t>at.step.rows
+    return stage.extent or at.samples
 
 
 cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Context* at) noexcept nogil:
     cdef Py_ssize_t extent = extent_of(stage, at), units = pieces_of(extent, stage.unit)
     run_span(job, stage, units * task // stage.tasks * stage.unit,
              min(units * (task + 1) // stage.tasks * stage.unit, extent), task, at)
+
+
+cdef void run_part_of_task(const Job* job, const Stage* stage, Py_ssize_t thread,
+                           Py_ssize_t threads, Context at) noexcept nogil:
+    """With several threads for each task of input columns, they also share out the samples."""
+    cdef Py_ssize_t parts = threads // stage.tasks, part = thread % parts
+    at.samples_before = at.samples * part // parts
+    at.samples = at.samples * (part + 1) // parts - at.samples_before
+    if at.samples and thread // parts < stage.tasks:
+        run_task(job, stage, thread // parts, &at)
 
 
 cdef void run_tasks(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
@@ -184,6 +196,7 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     set_float_mode(callers_mode | FLUSH_SUBNORMALS)
     for step in range(job.step_count):
         at.step = &job.steps[step]
+        at.samples_before, at.samples = 0, <Py_ssize_t>at.step.rows
         if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
             stop_after(&job.team, step)
         for s in range(job.stage_count):
@@ -191,6 +204,8 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
             members = min(threads, stage.most_threads)
             if thread >= members:
                 pass
+            elif stage.by_samples_too and members >= 2 * stage.tasks:
+                run_part_of_task(job, stage, thread, members, at)
             elif stage.tasks:
                 run_tasks(job, stage, thread, members, arrivals, &at)
             elif members == 1:
