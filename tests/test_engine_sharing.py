@@ -30,6 +30,11 @@ CASES = {
         5,
     ),
     "memory reused": (lambda: block(530) + block(530) + [nn.Dense(17), nn.Tanh()], (20,), 1100),
+    "pieces of several images": (
+        lambda: [nn.Conv2D(2, 3), nn.Tanh(), nn.Conv2D(3, 3), nn.Flatten()],
+        (12, 7, 1),
+        3,
+    ),
     "patches in pieces": (lambda: [nn.Conv2D(20, 3), nn.Tanh(), nn.Flatten()], (17, 16, 40), 5),
 }
 

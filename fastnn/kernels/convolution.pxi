@@ -100,17 +100,28 @@ cdef enum:  # which of the three products `convolve` computes
     CONVOLUTION_OUTPUT, CONVOLUTION_WEIGHTS, CONVOLUTION_INPUT
 
 
+cdef inline Py_ssize_t pixels_to_fold(Py_ssize_t first, Py_ssize_t image_pixels) noexcept nogil:
+    """Where an image is cut decides the order of its sums, so every image is cut alike."""
+    if image_pixels <= PATCH_ROWS:
+        return PATCH_ROWS // image_pixels * image_pixels
+    return min(even_share(image_pixels, PATCH_ROWS, 24), image_pixels - first % image_pixels)
+
+
 cdef void convolve(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
                    const Context* at) noexcept nogil:
     """For a gradient, Z is dZ and the matrix asked for (Wt or image) receives its gradient."""
-    cdef Py_ssize_t pixels = even_share(Z.rows, PATCH_ROWS, 24)
+    cdef Py_ssize_t image_pixels = w.out_height * w.out_width
     cdef Py_ssize_t depth = even_share(Wt.rows, PATCH_COLUMNS, 16)
-    cdef Py_ssize_t pixel = 0, k
+    cdef Py_ssize_t pixel = 0, pixels, k
     cdef Matrix P, Z_block, W_block
     cdef Piece piece
     if result == CONVOLUTION_INPUT:
         clear(image)
     while pixel < Z.rows:
+        if result == CONVOLUTION_INPUT:
+            pixels = pixels_to_fold(pixel, image_pixels)
+        else:
+            pixels = even_share(Z.rows, PATCH_ROWS, 24)
         Z_block = row_block(Z, pixel, min(pixels, Z.rows - pixel))
         k = 0
         while k < Wt.rows:
