@@ -62,9 +62,9 @@ static NOT_INLINE void pack_transposed_a(Matrix At, real *packed) {
         }
 }
 
-/* One block of C. `s` arrives describing A; a group of its rows is `group_step` after the last. */
-INLINE void multiply_block(Strip *s, const real *first_a, ptrdiff_t group_step, Matrix B, const real *bias, Matrix C,
-                           const real *gate, int flags, real *packed) {
+/* One block of C. `s` arrives describing A; groups of its rows lie `group_step` apart. */
+INLINE void multiply_block(Strip *s, const real *a, ptrdiff_t group_step, Matrix B,
+                           const real *bias, Matrix C, const real *gate, int flags, real *packed) {
     static const real zeros[MOST_VECTORS * LANES];
     const ptrdiff_t vectors = whole_vectors(C.columns);
     const ptrdiff_t widest = C.rows <= 2 ? MOST_VECTORS : TILE_VECTORS;
@@ -72,16 +72,15 @@ INLINE void multiply_block(Strip *s, const real *first_a, ptrdiff_t group_step, 
     else if (C.rows > 2 * GROUP_ROWS && is_scattered(B)) pack_b(B, widest, packed);
     else packed = NULL;
 
-    /* With little depth and few columns, several groups fit the cache at once. */
-    const int small = s->depth * C.columns <= SMALL_BLOCK && group_step == GROUP_ROWS * (s->transposed ? 1 : s->a_stride);
-    /* A short C is best done a strip at a time, so that B is read only once. */
-    const int short_c = !s->transposed && C.rows <= 3 * GROUP_ROWS;
-    const ptrdiff_t groups = small || short_c ? 8 : 1;
-    const real *a = first_a;
+    /* Several groups go at once if B is small, or if that means reading B only once. */
+    const int evenly_spaced = !s->transposed || group_step == GROUP_ROWS;
+    const int small = evenly_spaced && s->depth * C.columns <= SMALL_BLOCK;
+    const ptrdiff_t groups = small || (!s->transposed && C.rows <= 3 * GROUP_ROWS) ? 8 : 1;
     for (ptrdiff_t i = 0; i < C.rows; i += groups * GROUP_ROWS, a += groups * group_step) {
         /* While this group is multiplied, the tiles fetch the next, a row of it each. */
         s->next = a + group_step;
-        s->next_rows = !s->transposed && groups == 1 ? smaller(GROUP_ROWS, C.rows - i - GROUP_ROWS) : 0;
+        s->next_rows = s->transposed ? 0 : smaller(GROUP_ROWS, C.rows - i - GROUP_ROWS);
+        if (groups > 1) s->next_rows = 0;
         for (ptrdiff_t v = 0, width; v < vectors; v += width) {
             width = strip_vectors(vectors - v, widest);
             s->a = a;

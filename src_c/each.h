@@ -22,11 +22,11 @@ INLINE void each(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, real setting
  * belongs to a column stays in registers. Summing in strips also rounds less. A strip has no more
  * lines than one set of the cache, since long rows may all fall on the same set. */
 #define CACHE_WAYS 8
-#define IN_STRIPS(M, height, function, ...)                                           \
-    {                                                                                 \
-        ptrdiff_t first = 0;                                                          \
-        for (; first + height <= M.rows; first += height) function(first, height, __VA_ARGS__); \
-        if (first < M.rows) function(first, M.rows - first, __VA_ARGS__);             \
+#define IN_STRIPS(M, height, function, ...)                                             \
+    {                                                                                   \
+        ptrdiff_t top = 0;                                                              \
+        for (; top + height <= M.rows; top += height) function(top, height, __VA_ARGS__); \
+        if (top < M.rows) function(top, M.rows - top, __VA_ARGS__);                     \
     }
 
 typedef vec (*AddTerm)(vec total, vec x, vec y, vec centre);

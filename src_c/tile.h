@@ -43,7 +43,7 @@ INLINE void look_ahead(Strip *s, const int rows, const int vectors) {
     if (s->more) EACH_ROW prefetch_to_write(s->c + i * s->c_stride + vectors * LANES);
 }
 
-/* Stores the sums, and moves the strip down to the next tile. */
+/* Applies ReLU or the gate, stores the sums, and moves down to the next tile. */
 INLINE void finish(Strip *s, Sums sum, const int rows, const int vectors) {
     const ptrdiff_t c_stride = s->c_stride;
     const real *gate = s->gate;
@@ -52,7 +52,7 @@ INLINE void finish(Strip *s, Sums sum, const int rows, const int vectors) {
     if (gate) {
         if (s->scale != 1) EACH_ROW EACH_VECTOR sum[i][j] *= s->scale;
         EACH_ROW {
-            EACH_VECTOR sum[i][j] = where_less(splat(0), ((const vec *)gate)[j], sum[i][j], splat(0));
+            EACH_VECTOR sum[i][j] = gated(sum[i][j], ((const vec *)gate)[j], splat(1));
             gate += s->gate_stride;
         }
         s->gate = gate;
@@ -102,7 +102,8 @@ INLINE void stream_rows(Strip s, ptrdiff_t rows, const int depth, const int vect
     for (; rows > 0; rows--, s.a += s.a_stride) {
         Sums sum;
         EACH_VECTOR sum[0][j] = start[j];
-        for (int k = 0; k < depth; k++) EACH_VECTOR sum[0][j] = fused(splat(s.a[k]), b[k][j], sum[0][j]);
+        for (int k = 0; k < depth; k++)
+            EACH_VECTOR sum[0][j] = fused(splat(s.a[k]), b[k][j], sum[0][j]);
         finish(&s, sum, 1, vectors);
     }
 }

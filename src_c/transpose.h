@@ -67,9 +67,10 @@ INLINE void transpose_registers(vec *square) {
 
 /* Transposes a grid of squares, of which only the first `height` rows and `width` columns count.
  * `most_height` and `most_width` are constants, and the compiler leaves out what lies beyond. */
-INLINE void transpose_squares(const real *from, ptrdiff_t from_stride, real *to, ptrdiff_t to_stride,
-                              ptrdiff_t down, ptrdiff_t across, ptrdiff_t height, ptrdiff_t width,
-                              const int most_height, const int most_width) {
+INLINE void transpose_squares(const real *from, ptrdiff_t from_stride, real *to,
+                              ptrdiff_t to_stride, ptrdiff_t down, ptrdiff_t across,
+                              ptrdiff_t height, ptrdiff_t width, const int most_height,
+                              const int most_width) {
     for (; down > 0; down--, from += LANES * from_stride, to += LANES)
         for (ptrdiff_t j = 0; j < across * LANES; j += LANES) {
             vec square[LANES];

@@ -32,27 +32,42 @@ typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
 /* x in every lane. Subtracting zero keeps the sign of -0, so the compiler drops it. */
 INLINE vec splat(real x) { return x - (vec){0}; }
 
-/* fused(a, b, c) is a b + c. Builds forbid the compiler to fuse on its own, because it may decide
- * differently in two copies of a loop, and then bits would depend on how work is split. */
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
-#include <immintrin.h>
-#define fused BY_PRECISION(_mm512_fmadd_ps, _mm512_fmadd_pd)
-#define vsqrt BY_PRECISION(_mm512_sqrt_ps, _mm512_sqrt_pd)
+#define X86(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
 #elif VECTOR_BYTES == 32 && defined(__FMA__)
-#include <immintrin.h>
-#define fused BY_PRECISION(_mm256_fmadd_ps, _mm256_fmadd_pd)
-#define vsqrt BY_PRECISION(_mm256_sqrt_ps, _mm256_sqrt_pd)
+#define X86(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+#elif VECTOR_BYTES == 16 && defined(__SSE2__)
+#define X86(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
 #elif VECTOR_BYTES == 16 && defined(__aarch64__)
+#define NEON(name) BY_PRECISION(name##_f32, name##_f64)
 #include <arm_neon.h>
-INLINE vec fused(vec a, vec b, vec c) { return BY_PRECISION(vfmaq_f32, vfmaq_f64)(c, a, b); }
-#define vsqrt BY_PRECISION(vsqrtq_f32, vsqrtq_f64)
+#endif
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+/* a b + c. Builds forbid the compiler to fuse on its own, because it may decide differently in two
+ * copies of a loop, and then bits would depend on how work is split. */
+INLINE vec fused(vec a, vec b, vec c) {
+#if defined(X86) && VECTOR_BYTES > 16
+    return X86(fmadd)(a, b, c);
+#elif defined(NEON)
+    return NEON(vfmaq)(c, a, b);
 #else
-INLINE vec fused(vec a, vec b, vec c) { return a * b + c; }
+    return a * b + c;
+#endif
+}
+
 INLINE vec vsqrt(vec x) {
+#ifdef X86
+    return X86(sqrt)(x);
+#elif defined(NEON)
+    return NEON(vsqrtq)(x);
+#else
     for (int lane = 0; lane < LANES; lane++) x[lane] = BY_PRECISION(sqrtf, sqrt)(x[lane]);
     return x;
-}
 #endif
+}
 
 INLINE vec blend(vec_bits choose, vec yes, vec no) {
     return (vec)((choose & (vec_bits)yes) | (~choose & (vec_bits)no));
@@ -62,26 +77,20 @@ INLINE vec blend(vec_bits choose, vec yes, vec no) {
 INLINE vec where_less(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a < b), yes, no); }
 INLINE vec where_equal(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a == b), yes, no); }
 
-/* larger(a, b) and lesser(a, b) give b if either is NaN. lane_bits packs a comparison into a word. */
-#if VECTOR_BYTES == 64 && defined(__AVX512F__)
-#define X86(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+/* A comparison as a word, with a bit for each lane. */
 INLINE uint64_t lane_bits(vec_bits chosen) {
+#if defined(X86) && VECTOR_BYTES == 64
     return BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)chosen);
-}
-#elif VECTOR_BYTES == 32 && defined(__FMA__)
-#define X86(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
-INLINE uint64_t lane_bits(vec_bits chosen) { return (unsigned)X86(movemask)((vec)chosen); }
-#elif VECTOR_BYTES == 16 && defined(__SSE2__)
-#include <emmintrin.h>
-#define X86(name) BY_PRECISION(_mm_##name##_ps, _mm_##name##_pd)
-INLINE uint64_t lane_bits(vec_bits chosen) { return (unsigned)X86(movemask)((vec)chosen); }
+#elif defined(X86)
+    return (unsigned)X86(movemask)((vec)chosen);
 #else
-INLINE uint64_t lane_bits(vec_bits chosen) {
     uint64_t bits = 0;
     for (int lane = 0; lane < LANES; lane++) bits |= chosen[lane] & (real_bits)1 << lane;
     return bits;
-}
 #endif
+}
+
+/* These give b if either is NaN. */
 #ifdef X86
 INLINE vec larger(vec a, vec b) { return X86(max)(a, b); }
 INLINE vec lesser(vec a, vec b) { return X86(min)(a, b); }
@@ -111,12 +120,15 @@ INLINE vec first_lanes(vec x, ptrdiff_t count) {
 
 /* Reads `count` reals, at most LANES, and nothing beyond them. The other lanes are zero. */
 INLINE vec load_first(const real *from, ptrdiff_t count) {
-#if VECTOR_BYTES == 32 && defined(X86)
+#if defined(X86) && VECTOR_BYTES == 32
     const __m256i wanted = (__m256i)first_lanes(splat(-1), count);
     if (count > LANES / 2) return X86(maskload)(from, wanted);
     /* Even lanes that are masked off bring their cache line in. */
-    const __m128 half = BY_PRECISION(_mm_maskload_ps, (__m128)_mm_maskload_pd)(from, _mm256_castsi256_si128(wanted));
-    return (vec)_mm256_zextps128_ps256(half);
+    const __m128i half = _mm256_castsi256_si128(wanted);
+    return BY_PRECISION(_mm256_zextps128_ps256(_mm_maskload_ps(from, half)),
+                        _mm256_zextpd128_pd256(_mm_maskload_pd(from, half)));
+#elif defined(X86) && VECTOR_BYTES == 64
+    return X86(maskz_loadu)((1u << count) - 1, from);
 #else
     vec x = {0};
     for (int lane = 0; lane < count; lane++) x[lane] = from[lane];

@@ -30,12 +30,10 @@ INLINE vec split_exp(vec x, vec *scale) {
 
     /* Terms are paired, which halves the chain of operations that wait for each other. */
     const vec square = rest * rest;
-    vec series = fused(rest, splat(inverse_factorial[degree]), splat(inverse_factorial[degree - 1]));
+#define PAIR(n) fused(rest, splat(inverse_factorial[n + 1]), splat(inverse_factorial[n]))
+    vec series = PAIR(degree - 1);
 #pragma GCC unroll 8
-    for (int n = degree - 3; n >= 2; n -= 2) {
-        vec pair = fused(rest, splat(inverse_factorial[n + 1]), splat(inverse_factorial[n]));
-        series = fused(series, square, pair);
-    }
+    for (int n = degree - 3; n >= 2; n -= 2) series = fused(series, square, PAIR(n));
     return fused(series, square, rest);
 }
 

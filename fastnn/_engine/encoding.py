@@ -1,4 +1,4 @@
-"""Writes stages and calls as the structs of kernels/replay.pxi."""
+"""Writes stages and calls as the structs of kernels/stages.pxi."""
 
 from __future__ import annotations
 
@@ -39,5 +39,7 @@ def encode(stages: list[Stage], rows: int, itemsize: int) -> tuple[bytes, bytes]
         unit = 1 if stage.extent == BATCH else CACHE_LINE // itemsize
         ends_phase = i + 1 == len(stages) or stages[i + 1].phase > stage.phase
         sharing = (stage.extent, unit, stage.block, stage.tasks, stage.most_threads)
-        encoded_stages.append(_STAGE.pack(first, len(calls), *sharing, stage.by_samples_too, ends_phase))
+        encoded_stages.append(
+            _STAGE.pack(first, len(calls), *sharing, stage.by_samples_too, ends_phase)
+        )
     return b"".join(encoded_stages), b"".join(calls)

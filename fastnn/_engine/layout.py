@@ -48,7 +48,9 @@ def _cut_alike(one: Stage, other: Stage) -> bool:
 def _only_by_columns(matrix: Matrix) -> bool:
     """Whether every stage cuts it into the same blocks of columns."""
     return all(
-        use.letter in "cC" and use.stage.block < WHOLE and _cut_alike(use.stage, matrix.uses[0].stage)
+        use.letter in "cC"
+        and use.stage.block < WHOLE
+        and _cut_alike(use.stage, matrix.uses[0].stage)
         for use in matrix.uses
     )
 
@@ -123,7 +125,7 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
             lives, times = shared, [use.stage.phase for use in uses]
         stride = matrix.stride
         if matrix.layout == PANELS:
-            stride += stride // 8 + CACHE_LINE // itemsize  # see `panel` in kernels/replay.pxi
+            stride += stride // 8 + CACHE_LINE // itemsize  # see `panel` in kernels/stages.pxi
         size = -(-samples * matrix.rows * stride * itemsize // CACHE_LINE) * CACHE_LINE
         lives.append((min(times), max(times), size, matrix))
 

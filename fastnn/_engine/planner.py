@@ -111,7 +111,13 @@ class Planner:
     def sum_partials(self, partial: Matrix, total: Matrix) -> None:
         split = "rR" if total.rows > 1 else "cC"
         gap = partial.rows * partial.stride
-        self.add("sum_partials", (partial, total), (split,), (self.tasks, gap), self.tasks * gap * ELEMENT)
+        self.add(
+            "sum_partials",
+            (partial, total),
+            (split,),
+            (self.tasks, gap),
+            self.tasks * gap * ELEMENT,
+        )
 
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
         if self.is_tall(X):

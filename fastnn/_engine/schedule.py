@@ -47,7 +47,16 @@ class Call(NamedTuple):
 
 
 class Stage:
-    __slots__ = ("phase", "extent", "calls", "block", "tasks", "work", "most_threads", "by_samples_too")
+    __slots__ = (
+        "phase",
+        "extent",
+        "calls",
+        "block",
+        "tasks",
+        "work",
+        "most_threads",
+        "by_samples_too",
+    )
 
     def __init__(self, phase: int, extent: int) -> None:
         self.phase, self.extent = phase, extent
@@ -105,7 +114,9 @@ class Schedule:
                 matrix.uses.append(use)
                 if letter.isupper():
                     matrix.since_written = [use]
-                    work += ELEMENT * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
+                    work += (
+                        ELEMENT * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
+                    )
                 else:
                     matrix.since_written.append(use)
         stage.calls.append(Call(kernel, operands, split, numbers))

@@ -2,7 +2,7 @@
 #
 # setup.py compiles this file once for each instruction set and precision, which fix the types
 # `real` and `vec`. A kernel is a plain function of matrices and knows nothing of threads:
-# replay.pxi hands it one block of rows or columns at a time.
+# stages.pxi hands it one block of rows or columns at a time.
 #
 # Rows are padded to whole vectors, so loops need no remainders. Padding is finite in activations
 # and zero in parameters and gradients, and it never mixes with real columns.
@@ -20,6 +20,7 @@ include "losses.pxi"
 include "penalties.pxi"
 include "updates.pxi"
 include "dispatch.pxi"
+include "stages.pxi"
 include "balance.pxi"
 include "replay.pxi"
 include "boundary.pxi"

@@ -11,16 +11,15 @@ cdef struct Balance:
     double seconds[MOST_BALANCED]  # that each would have needed for the last run's stages, alone
 
 
-cdef inline double share_before(const Balance* balance, Py_ssize_t thread,
-                                Py_ssize_t threads) noexcept nogil:
-    """The part of a stage that goes to the threads before this one."""
+cdef inline Py_ssize_t start_of_share(const Balance* balance, Py_ssize_t thread, Py_ssize_t threads,
+                                      Py_ssize_t extent, Py_ssize_t unit) noexcept nogil:
     cdef Py_ssize_t other
-    cdef double total = 0
-    if balance.threads != threads:
-        return <double>thread / threads
+    cdef double before = 0
+    if thread == threads:
+        return extent
     for other in range(thread):
-        total += balance.speeds[other]
-    return total / threads
+        before += balance.speeds[other] if balance.threads == threads else 1
+    return min(<Py_ssize_t>(before / threads * extent / unit + 0.5) * unit, extent)
 
 
 cdef void rebalance(Balance* balance, Py_ssize_t threads) noexcept nogil:

@@ -1,9 +1,5 @@
-# Replays a planned step many times, inside one OpenMP region and without the GIL.
-#
-# A step is a list of stages, and a stage is a list of calls that are all split the same way: by
-# samples, or along one other dimension. A thread takes its share of that dimension and carries one
-# block at a time through all the stage's calls, so that the block stays in its cache. The structs
-# here are filled by _engine/encoding.py.
+# Replays a planned step many times, inside one OpenMP region and without the GIL, and shares each
+# of its stages between the threads.
 
 from cython.parallel cimport parallel
 
@@ -24,39 +20,6 @@ cdef extern from "team.h" nogil:
     int omp_get_max_threads()
     int omp_get_num_procs()
 
-cdef enum:
-    MOST_OPERANDS = 8
-    MOST_NUMBERS = 10
-
-cdef enum:  # how an operand follows the split
-    WHOLE    # not at all
-    ROWS     # the block's rows
-    COLUMNS  # the block's columns
-    PARTIAL  # each task has a copy of its own to sum into
-    LOCAL    # the block's rows, which no other stage needs: each thread reuses one block's worth
-    PANELS   # the block's columns, which only this thread ever needs: stored apart from the others
-
-cdef struct Operand:
-    int64_t address, rows, columns, stride, split
-    int64_t rows_per_sample  # 0 unless the number of rows follows the batch
-    int64_t item_bytes
-    int64_t most_rows        # in the largest batch
-
-cdef struct Call:
-    int64_t kernel, operand_count, sums
-    Operand operands[MOST_OPERANDS]
-    double numbers[MOST_NUMBERS]
-
-cdef struct Stage:
-    int64_t first_call, end_call
-    int64_t extent  # the length of the split dimension, or 0 for the batch
-    int64_t unit    # tasks start at multiples of this
-    int64_t block
-    int64_t tasks   # fixed where partial sums make the split show in the bits; 0 for one a thread
-    int64_t most_threads
-    int64_t by_samples_too  # a task may be cut by samples
-    int64_t barrier
-
 cdef struct Job:
     const Stage* stages
     const Call* calls
@@ -70,71 +33,9 @@ cdef struct Job:
     Balance balance
 
 
-cdef inline Matrix panel(real* data, Py_ssize_t first, Py_ssize_t count, Py_ssize_t rows,
-                         Py_ssize_t most_rows) noexcept nogil:
-    """As in _engine/memory.py, long rows take an odd number of lines: one more in eight at most."""
-    cdef Py_ssize_t lines = pieces_of(count, LINE)
-    cdef Py_ssize_t start = first + first // (8 * LINE) * LINE
-    return Matrix(data + start * most_rows, rows, count,
-                  (lines | 1) * LINE if lines >= 8 else pieces_of(count, LANES) * LANES)
-
-
-cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t count,
-                            Py_ssize_t task, const Context* at) noexcept nogil:
-    cdef char* data = <char*>operand.address
-    cdef Py_ssize_t rows = operand.rows, columns = operand.columns, scale = operand.rows_per_sample
-    if operand.split == LOCAL:
-        data, rows = <char*>at.scratch + operand.address, count * scale
-    elif operand.split == ROWS:
-        scale = max(scale, 1)
-        data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
-    else:
-        if scale:
-            rows = scale * at.samples
-        if operand.split == COLUMNS:
-            data, columns = data + first * operand.item_bytes, count
-        elif operand.split == PARTIAL:
-            data += task * operand.most_rows * operand.stride * sizeof(real)
-        elif operand.split == PANELS:
-            return panel(<real*>data, first, count, rows, operand.most_rows)
-        data += at.samples_before * scale * operand.stride * sizeof(real)
-    return Matrix(<real*>data, rows, columns, operand.stride)
-
-
-cdef void run_span(const Job* job, const Stage* stage, Py_ssize_t begin, Py_ssize_t end,
-                   Py_ssize_t task, Context* at) noexcept nogil:
-    cdef Matrix matrices[MOST_OPERANDS]
-    cdef const Call* call
-    cdef Py_ssize_t c, i, count, first, block
-    first, block = begin, end - begin
-    if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
-        block = min(stage.block, even_share(block, stage.block, 32 if stage.block >= 96 else 1))
-    while first < end:
-        count = min(block, end - first)
-        at.first_sample = 0 if stage.extent else first
-        at.first_column = first if stage.extent else 0
-        for c in range(stage.first_call, stage.end_call):
-            call = &job.calls[c]
-            for i in range(call.operand_count):
-                matrices[i] = block_of(&call.operands[i], first, count, task, at)
-            at.adding = call.sums and first > begin
-            dispatch(<Kernel>call.kernel, matrices, call.numbers, at)
-        first += count
-
-    if begin == end and stage.tasks:  # no rows in a short batch: the partial sums are zero
-        for c in range(stage.first_call, stage.end_call):
-            for i in range(job.calls[c].operand_count):
-                if job.calls[c].operands[i].split == PARTIAL:
-                    clear(block_of(&job.calls[c].operands[i], 0, 0, task, at))
-
-
-cdef inline Py_ssize_t extent_of(const Stage* stage, const Context* at) noexcept nogil:
-    return stage.extent or at.samples
-
-
 cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Context* at) noexcept nogil:
     cdef Py_ssize_t extent = extent_of(stage, at), units = pieces_of(extent, stage.unit)
-    run_span(job, stage, units * task // stage.tasks * stage.unit,
+    run_span(job.calls, stage, units * task // stage.tasks * stage.unit,
              min(units * (task + 1) // stage.tasks * stage.unit, extent), task, at)
 
 
@@ -165,31 +66,43 @@ cdef void run_tasks(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t 
             task -= 1
 
 
-cdef inline Py_ssize_t cut_at(double share, Py_ssize_t extent, Py_ssize_t unit) noexcept nogil:
-    return min(<Py_ssize_t>(share * extent / unit + 0.5) * unit, extent) if share < 1 else extent
-
-
-cdef double run_share(const Job* job, const Stage* stage, double low, double high,
+cdef double run_share(const Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
                       Context* at) noexcept nogil:
-    """A stage that may be cut anywhere. Returns how long all of it would take at this pace, or 0."""
+    """A stage that may be cut anywhere. Returns the seconds that all of it would take, or 0."""
     cdef Py_ssize_t extent = extent_of(stage, at)
-    cdef Py_ssize_t begin = cut_at(low, extent, stage.unit), end = cut_at(high, extent, stage.unit)
+    cdef Py_ssize_t begin = start_of_share(&job.balance, thread, threads, extent, stage.unit)
+    cdef Py_ssize_t end = start_of_share(&job.balance, thread + 1, threads, extent, stage.unit)
     cdef double started = omp_get_wtime()
-    run_span(job, stage, begin, end, 0, at)
-    if end == begin or extent < UNITS_TO_JUDGE_BY * stage.unit * omp_get_num_threads():
+    run_span(job.calls, stage, begin, end, 0, at)
+    if end == begin or extent < UNITS_TO_JUDGE_BY * stage.unit * threads:
         return 0
     return (omp_get_wtime() - started) * extent / (end - begin)
+
+
+cdef inline double run_stage(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t threads,
+                             long long phase, Context* at) noexcept nogil:
+    """Returns what `run_share` does, if the whole team shared this stage."""
+    cdef Py_ssize_t members = min(threads, stage.most_threads)
+    if thread >= members:
+        pass
+    elif stage.by_samples_too and members >= 2 * stage.tasks:
+        run_part_of_task(job, stage, thread, members, at[0])
+    elif stage.tasks:
+        run_tasks(job, stage, thread, members, phase, at)
+    elif members == 1:
+        run_span(job.calls, stage, 0, extent_of(stage, at), 0, at)
+    else:
+        return run_share(job, stage, thread, members, at) * (members == threads)
+    return 0
 
 
 cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     cdef uint64_t callers_mode = get_float_mode()
     cdef long long arrivals = 0
-    cdef Py_ssize_t s, members, step = -1
-    cdef const Stage* stage
+    cdef Py_ssize_t s, step = -1
     # On a crowded machine a team can be a hundred times slower than its caller reckoned.
     cdef double deadline = omp_get_wtime() + 0.06 if threads > 1 else 0
-    cdef double seconds = 0, low = share_before(&job.balance, thread, threads)
-    cdef double high = share_before(&job.balance, thread + 1, threads) if thread + 1 < threads else 1
+    cdef double seconds = 0
     cdef Context at
     at.sources = job.sources
     at.scratch = <real*>(job.workspace + thread * job.workspace_bytes)
@@ -200,21 +113,8 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
         if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
             stop_after(&job.team, step)
         for s in range(job.stage_count):
-            stage = &job.stages[s]
-            members = min(threads, stage.most_threads)
-            if thread >= members:
-                pass
-            elif stage.by_samples_too and members >= 2 * stage.tasks:
-                run_part_of_task(job, stage, thread, members, at)
-            elif stage.tasks:
-                run_tasks(job, stage, thread, members, arrivals, &at)
-            elif members == 1:
-                run_span(job, stage, 0, extent_of(stage, &at), 0, &at)
-            elif members < threads:
-                run_share(job, stage, <double>thread / members, (thread + 1.0) / members, &at)
-            else:
-                seconds += run_share(job, stage, low, high, &at)
-            if threads > 1 and stage.barrier:
+            seconds += run_stage(job, &job.stages[s], thread, threads, arrivals, &at)
+            if threads > 1 and job.stages[s].barrier:
                 arrivals += threads
                 barrier_wait(&job.team, arrivals)
         if threads > 1 and stops_after(&job.team, step):

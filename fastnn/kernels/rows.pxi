@@ -52,8 +52,8 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
     cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
+    s.low_bits, s.high_base = 2, 4
     if shuffled:
-        s.low_bits = 2
         while (<uint64_t>1 << 2 * s.low_bits) < n:
             s.low_bits += 1
         s.high_base = max(4, ((n - 1) >> s.low_bits) + 1)
