@@ -156,7 +156,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.compare", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=EVERY_NETWORK, default=EVERY_NETWORK)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
-    parser.add_argument("--rounds", type=int, default=7, help="timed fits per side")
+    parser.add_argument("--rounds", type=int, default=25, help="timed fits per side")
     options = parser.parse_args(arguments)
     sides = installed(options.sides)
     if names := [name for name in options.networks if name in NETWORKS]:

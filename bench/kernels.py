@@ -144,7 +144,7 @@ def main() -> None:
             for shape in shapes:
                 for (side, _), worker in workers.items():
                     worker.load("bench.kernels:job", side, kernel, shape)
-                timings = race(workers, seconds=0.03, rounds=5, drop_beaten=False)
+                timings = race(workers, seconds=0.03, rounds=15, drop_beaten=False)
                 results[kernel]["x".join(map(str, shape))] = timings
     report.save("kernels", results)
     publish()

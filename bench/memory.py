@@ -4,7 +4,10 @@ import argparse
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import product
 from statistics import median
 from typing import IO, Any
 
@@ -21,6 +24,7 @@ ROWS = (100_000, 1_000_000, 10_000_000)
 FEATURES = 16  # a float32 copy would be 64 bytes a row, twice the allowance
 BYTES_PER_ROW, FIXED_BYTES = 32, 64e6
 FLAT = 1.25
+ROUNDS, LEAST_TIMED_ROWS = 5, 2_000_000
 
 
 def _data(storage: str, rows: int, file: IO[bytes]) -> tuple[Any, np.ndarray]:
@@ -41,26 +45,33 @@ def _data(storage: str, rows: int, file: IO[bytes]) -> tuple[Any, np.ndarray]:
     return np.tile(block.astype(storage), (copies, 1)), y
 
 
-def measure(storage: str, rows: int) -> dict[str, float]:
-    """Nanoseconds per row, and peak bytes beyond the data and the predictions."""
+def _measure_call(call: Callable[..., Any], data: dict[int, tuple]) -> dict[int, tuple[float, int]]:
+    """Times the sizes in turn, so that a slow moment of the machine falls on all of them."""
+    ns: dict[int, list[float]] = {rows: [] for rows in data}
+    extra_bytes = dict.fromkeys(data, 0)
+    for _, (rows, (X, y)) in product(range(ROUNDS), data.items()):
+        repeats = max(1, LEAST_TIMED_ROWS // rows)
+        before, start = reset_peak_memory(), time.perf_counter()
+        output_bytes = max(getattr(call(X, y), "nbytes", 0) for _ in range(repeats))
+        ns[rows].append(1e9 * (time.perf_counter() - start) / repeats / rows)
+        extra_bytes[rows] = max(extra_bytes[rows], peak_memory() - before - output_bytes)
+    return {rows: (median(ns[rows]), extra_bytes[rows]) for rows in data}
+
+
+def measure(storage: str) -> dict[int, dict[str, float]]:
+    """For each size: nanoseconds per row, and peak bytes beyond the data and the predictions."""
     model = nn.Sequential([nn.Dense(64), nn.ReLU(), nn.Dense(32), nn.ReLU(), nn.Dense(2)], seed=0)
-    settings = {"loss": "cross_entropy", "optimizer": nn.Adam(1e-3), "batch_size": 256}
-    with tempfile.TemporaryFile() as file:
-        X, y = _data(storage, rows, file)
-        model.fit(X[:1024], y[:1024], epochs=1, verbose=0, **settings)
-        calls = {
-            "fit": lambda: model.fit(X, y, epochs=1, shuffle=True, verbose=0, **settings),
-            "predict": lambda: model.predict(X),
-        }
-        figures = {}
+    calls = {
+        "fit": partial(model.fit, loss="cross_entropy", optimizer=nn.Adam(1e-3), batch_size=256),
+        "predict": lambda X, _: model.predict(X),
+    }
+    figures: dict[int, dict[str, float]] = {rows: {} for rows in ROWS}
+    with ExitStack() as files:
+        data = {n: _data(storage, n, files.enter_context(tempfile.TemporaryFile())) for n in ROWS}
+        calls["fit"](*(array[:1024] for array in data[ROWS[0]]))
         for name, call in calls.items():
-            before, seconds = reset_peak_memory(), []
-            for _ in range(5 if rows == ROWS[0] else 1):
-                start = time.perf_counter()
-                output_bytes = getattr(call(), "nbytes", 0)
-                seconds.append(time.perf_counter() - start)
-            figures[f"{name}_ns"] = 1e9 * median(seconds) / rows
-            figures[f"{name}_bytes"] = max(0, peak_memory() - before - output_bytes)
+            for rows, (ns, extra_bytes) in _measure_call(call, data).items():
+                figures[rows] |= {f"{name}_ns": ns, f"{name}_bytes": extra_bytes}
     return figures
 
 
@@ -94,7 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     results = report.load("memory")
     for storage in options.storages:
         with Worker(2, environment={}) as worker:
-            results[storage] = {n: worker.call("bench.memory:measure", storage, n) for n in ROWS}
+            results[storage] = worker.call("bench.memory:measure", storage)
         report.save("memory", results)
     publish()
 

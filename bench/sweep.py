@@ -12,6 +12,7 @@ from bench.report import at_least, number, table
 from bench.sides import SIDES, installed
 from bench.training import NO_SLOWER, require_same_loss, speedup, time_training
 
+QUICK_SIDES = ["fastnn", "torch", "jax", "jax-eigen"]
 CHANGES = {
     "tiny": {
         "odd": {"input_shape": (61,), "hidden": (33, 27), "outputs": 11, "batch": 31},
@@ -78,14 +79,14 @@ def publish() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=["fastnn", "torch", "jax"])
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=QUICK_SIDES)
     options = parser.parse_args(arguments)
     saved = report.load("sweep") | {"ceiling": measure_ceiling()}
     results = saved.setdefault("shapes", {})
     with start_workers(installed(options.sides)) as workers:
         for name in options.shapes:
             print(name, flush=True)
-            result = time_training(SHAPES[name], workers, seconds=0.05, rounds=5)
+            result = time_training(SHAPES[name], workers, seconds=0.05, rounds=11)
             results[name] = results.get(name, {}) | result
             report.save("sweep", saved)
     publish()

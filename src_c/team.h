@@ -54,17 +54,17 @@ typedef struct {
     atomic_llong value;
 } Counter;
 
-#define MOST_TASKS 32 /* that can be claimed; a stage with more is shared out evenly */
+#define MOST_CLAIMS 32 /* a stage with more tasks is shared out evenly */
 
 typedef struct {
-    Counter arrivals, last_step, claimed_in[MOST_TASKS];
+    Counter arrivals, last_step, claimed_in[MOST_CLAIMS];
     char after[120];
 } Team;
 
 static inline void team_reset(Team *team) {
     atomic_init(&team->arrivals.value, 0);
     atomic_init(&team->last_step.value, -1);
-    for (int task = 0; task < MOST_TASKS; task++) atomic_init(&team->claimed_in[task].value, -1);
+    for (int task = 0; task < MOST_CLAIMS; task++) atomic_init(&team->claimed_in[task].value, -1);
 }
 
 /* True for exactly one of the threads that ask for this task in this phase. */

@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 
 from ..kernels._builds import build_for
+from ..kernels._running import TASK_ROWS, tasks_for
 from .memory import CACHE_LINE, row_stride
 from .program import Buffer, Program
-from .schedule import BATCH, ELEMENT, Matrix, Schedule
+from .schedule import BATCH, WRITING, Matrix, Schedule
 
-MOST_TASKS = 32
-TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
+MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every step
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
 TALL = 8  # times more rows than columns
@@ -42,8 +42,7 @@ class Planner:
             (math.prod(b.shape[:-1]) for i in instructions for b in i.outputs if _is_batch(b)),
             default=1,
         )
-        tasks = max(1, min(MOST_TASKS, program.rows, program.rows * pixels // TASK_ROWS))
-        self.tasks = _power_of_two(tasks)
+        self.tasks = _task_count(min(tasks_for(program.rows * pixels), program.rows))
         self.tasks_by_extent = {BATCH: self.tasks}
         self.split_inputs: set[Matrix] = set()
         first = next((i for i in instructions if i.name != "gather"), None)
@@ -58,7 +57,7 @@ class Planner:
         rows, inputs = self.program.rows, X.columns
         tasks = min(max(2, rows * inputs * units // INPUT_TASK_WORK), inputs // max(units, 64))
         if tasks >= 2 and inputs >= 4 * units and not self.is_tall(X):
-            self.tasks_by_extent[inputs] = _power_of_two(min(tasks, MOST_TASKS))
+            self.tasks_by_extent[inputs] = _task_count(tasks)
             self.split_inputs.add(X)
 
     def matrix(self, buffer: Buffer) -> Matrix:
@@ -116,7 +115,7 @@ class Planner:
             (partial, total),
             (split,),
             (self.tasks, gap),
-            self.tasks * gap * ELEMENT,
+            self.tasks * gap * WRITING,
         )
 
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
@@ -128,9 +127,9 @@ class Planner:
             self.add("column_sums", (X, sums), ("cC",))
 
 
-def _power_of_two(most: int) -> int:
-    """Such a number of tasks divides evenly on most machines."""
-    return 1 << most.bit_length() - 1
+def _task_count(most: int) -> int:
+    """A power of two, which divides evenly on most machines."""
+    return 1 << min(most, MOST_PARTIAL_SUMS).bit_length() - 1
 
 
 def _is_batch(output: object) -> bool:

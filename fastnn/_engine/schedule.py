@@ -16,7 +16,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 BATCH = 0  # the extent of a stage that is split by samples
-ELEMENT = 12  # multiply-adds that take as long as writing a value
+WRITING = 12  # multiply-adds that take as long as writing a value
 SHARED, LOCAL, PANELS = range(3)  # layouts; see `place` in layout.py
 
 
@@ -115,7 +115,7 @@ class Schedule:
                 if letter.isupper():
                     matrix.since_written = [use]
                     work += (
-                        ELEMENT * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
+                        WRITING * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
                     )
                 else:
                     matrix.since_written.append(use)

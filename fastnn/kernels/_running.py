@@ -18,7 +18,7 @@ from ._threads import threads_for
 WORK_FOR_A_THREAD = 1_000_000  # with less, starting the thread costs more than it saves
 ELEMENT = 32  # the work of reading an element and writing one
 MOST_TASKS = 256
-TASK_ROWS = 128
+TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
 LINE = 256  # elements in a row, when an array is only a run of numbers
 
 _CODES = kernel_codes()

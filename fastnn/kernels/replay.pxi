@@ -6,7 +6,7 @@ from cython.parallel cimport parallel
 cdef extern from "team.h" nogil:
     ctypedef struct Team:
         pass
-    enum: HAS_OPENMP, FLUSH_SUBNORMALS, MOST_TASKS
+    enum: HAS_OPENMP, FLUSH_SUBNORMALS, MOST_CLAIMS
     void team_reset(Team* team)
     bint claim_task(Team* team, int task, long long phase)
     void barrier_wait(Team* team, long long expected)
@@ -53,7 +53,7 @@ cdef void run_tasks(Job* job, const Stage* stage, Py_ssize_t thread, Py_ssize_t 
                     long long phase, Context* at) noexcept nogil:
     """A stage with a fixed number of tasks. A thread that is done takes others' last samples."""
     cdef Py_ssize_t task, other, owner, tasks = stage.tasks
-    cdef bint stealing = stage.extent == 0 and MOST_TASKS >= tasks > threads > 1
+    cdef bint stealing = stage.extent == 0 and MOST_CLAIMS >= tasks > threads > 1
     for task in range(tasks * thread // threads, tasks * (thread + 1) // threads):
         if stealing and not claim_task(&job.team, task, phase):
             break
