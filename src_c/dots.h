@@ -18,6 +18,7 @@ INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums,
     for (ptrdiff_t i = 0; i < A.rows; i++) {
         vec a[SPARSE_VECTORS];
         ACROSS a[j] = row(A, i)[j];
+        a[vectors - 1] = first_lanes(a[vectors - 1], A.columns - (vectors - 1) * LANES);
         prefetch_run(row(A, i + 2), vectors * VECTOR_BYTES);
         for (uint64_t left = wanted[i]; left; left &= left - 1, sums++) {
             const vec *b = pinned(row(B, (unsigned)__builtin_ctzll(left)));
@@ -56,8 +57,9 @@ static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec
 
     for (ptrdiff_t k = 0, width; k < A.columns; k += width * LANES) {
         width = sparse_strip(whole_vectors(A.columns - k));
-        WITH_CONSTANT(width, add_dot_terms, part_of(A, 0, A.rows, k, width * LANES),
-                      part_of(B, 0, B.rows, k, width * LANES), wanted, sums)
+        const ptrdiff_t terms = smaller(width * LANES, A.columns - k);
+        WITH_CONSTANT(width, add_dot_terms, part_of(A, 0, A.rows, k, terms),
+                      part_of(B, 0, B.rows, k, terms), wanted, sums)
     }
 
     add_up_lanes(sums, count, scale);
@@ -69,7 +71,7 @@ static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec
     }
 }
 
-/* A's rows are at least FEWEST_DOT_TERMS long. */
+/* A's rows are at least FEWEST_DOT_TERMS long, and B's padding is zero. */
 static void dot_products(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, real *scratch) {
     for (ptrdiff_t j = 0; j < C.columns; j += SPARSE_DEPTH)
         for (ptrdiff_t i = 0; i < C.rows; i += DOT_ROWS) {

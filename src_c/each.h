@@ -57,9 +57,9 @@ INLINE void fold_two(AddTerm add_term, Matrix X, Matrix Y, const vec *centres, v
     IN_STRIPS(X, CACHE_WAYS / 2, fold_strip, add_term, X, Y, centres, totals, y_totals, 1)
 }
 
-/* What batch normalization knows of a vector of columns. */
+/* What a formula may need to know of a vector of columns. */
 typedef struct {
-    vec centre, scale, shift, other;
+    vec centre, scale, shift, slope, least;
 } Column;
 
 typedef vec (*ColumnFormula)(vec x, vec y, Column column);

@@ -1,4 +1,4 @@
-/* A matrix product on one thread. Chooses among ways that all give the same sums. */
+/* A matrix product on one thread. Chooses among ways that all give equal sums. */
 #ifndef FASTNN_PRODUCT_H
 #define FASTNN_PRODUCT_H
 

@@ -1,7 +1,8 @@
 /* A product that skips the zeros of A. After ReLU and dropout, most values are zero.
  *
  * A row of C stays in registers while the set bits of a word name the rows of B to add to it. The
- * terms come in the order of k, as in the tile, and those left out are zero, so the sums are equal.
+ * terms come in the order of k, as in the tile, and those left out are zero, so the sums are equal,
+ * but that a sum of -0 stays -0.
  */
 #ifndef FASTNN_SPARSE_H
 #define FASTNN_SPARSE_H

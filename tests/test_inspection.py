@@ -77,6 +77,26 @@ def test_trace_has_the_very_numbers_of_the_next_step(make, inputs, dtype, backen
             np.testing.assert_array_equal(value, record[name] - record["d" + name])
 
 
+@pytest.mark.parametrize(
+    "layers, shape",
+    [
+        ([nn.Dense(64, trainable=False), nn.Dense(8), nn.BatchNorm()], (10_000, 100)),
+        ([nn.Conv2D(64, 5, trainable=False), nn.Conv2D(8, 1), nn.BatchNorm()], (600, 8, 8, 3)),
+        ([nn.Conv2D(4, 3, stride=2), nn.Tanh()], (600, 12, 12, 1)),
+    ],
+)
+def test_trace_sums_a_large_batch_as_training_does(layers, shape):
+    """A trace does more than training, so it carries other blocks of rows through its stages."""
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.normal(size=shape), rng.integers(3, size=shape[0])
+    model = nn.Sequential([*layers, nn.Flatten(), nn.Dense(3)], seed=0)
+    trace = model.trace(inputs, labels, loss="cross_entropy")
+    model.fit(inputs, labels, loss="cross_entropy", batch_size=None)
+    for record in trace:
+        for name, gradient in record.layer.gradients.items() if record.layer.trainable else ():
+            np.testing.assert_array_equal(gradient, record["d" + name])
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_trace_obeys_the_formulas(backend):
     model = dense(backend=backend)

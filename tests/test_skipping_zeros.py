@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import fastnn as nn
 from fastnn import kernels
 from fastnn.kernels import _threads
+from fastnn.layers.chain import walk
 
 
 def mostly_zeros(rng, shape, dtype="float32"):
@@ -78,6 +79,10 @@ NETWORKS = {
         *(nn.Dense(100), nn.Residual([nn.Dense(100), nn.ReLU()], shortcut=[nn.ReLU()])),
         *(nn.Dense(100), nn.ReLU()),
     ],
+    "a ReLU that training never reaches": lambda: [
+        nn.Residual([nn.Dense(100), nn.ReLU(), nn.Dropout(0.5)], shortcut=[nn.ReLU()]),
+        *(nn.Dense(200), nn.Tanh()),
+    ],
     "a user's layer": lambda: [
         *(nn.Dense(100), Unchanged(), nn.ReLU(), nn.Dropout(0.2), nn.Dense(100), nn.ReLU()),
         *(nn.Dropout(0.7), nn.Dense(150), Unchanged(), nn.Dropout(0.2), nn.Dense(100), nn.ReLU()),
@@ -106,8 +111,8 @@ def test_training_has_the_bits_of_a_trace_on_any_threads(network, rows, monkeypa
     trace, _ = stepped(network, rows)
     for threads in (1, 3):
         monkeypatch.setattr(_threads, "forced", threads)
-        _, model = stepped(network, rows)
-        np.testing.assert_array_equal(weight_gradients(model.layers), weight_gradients(trace))
+        found = weight_gradients(walk(stepped(network, rows)[1].layers))
+        np.testing.assert_array_equal(found, weight_gradients(trace.by_position.values()))
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -117,3 +122,19 @@ def test_gradients_agree_with_numpy(network):
     np.testing.assert_allclose(
         weight_gradients(model.layers), weight_gradients(expected.layers), rtol=0, atol=1e-13
     )
+
+
+@pytest.mark.parametrize("trainable", [False, True])
+def test_padding_stays_out_of_gradients_when_eps_is_subnormal(trainable):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(32, 5)), rng.integers(3, size=32)
+
+    def first_gradient(backend):
+        rest = [nn.Dense(701), nn.BatchNorm(eps=1e-40), nn.Dense(3)]
+        for layer in rest:
+            layer.trainable = trainable
+        model = nn.Sequential([nn.Dense(20), nn.ReLU(), *rest], seed=0, backend=backend)
+        model.fit(X, y, loss="cross_entropy")
+        return model.layers[0].dW
+
+    np.testing.assert_allclose(first_gradient("native"), first_gradient("numpy"), atol=1e-5)

@@ -65,14 +65,20 @@ def _ending_in_relu(flow: Flow) -> Changes:
 def _gradients_into_relu(flow: Flow) -> Changes:
     """ReLU will throw much of such a dA away, so it gets a kernel that can leave those parts out.
 
-    That kernel may round in its own way, so it is chosen even where the gate must stay open.
+    That kernel may round in its own way, so it is chosen even where the gate must stay open, and
+    only where no branch joins in between: training may leave out a branch that `trace` records.
     """
+    inputs_by_weights = {i.inputs[1]: i.inputs[0] for i in flow.named("dense_forward")}
     changes: Changes = {}
     for relu in flow.named("relu_backward"):
-        dense, wanted = flow.writer(relu.inputs[0]), 0.5
+        dense, A, wanted = flow.writer(relu.inputs[0]), relu.inputs[1], 0.5
         if dense.name == "dropout_backward":
-            dense, wanted = flow.writer(dense.inputs[0]), wanted * (1 - dense.settings["p"])
-        if dense.name != "dense_input_gradient":
+            dropout = flow.writer(dense.inputs[1])
+            if dropout.inputs != (A,):
+                continue
+            dense, A = flow.writer(dense.inputs[0]), dropout.outputs[0]
+            wanted *= 1 - dropout.settings["p"]
+        if dense.name != "dense_input_gradient" or inputs_by_weights[dense.inputs[1]] is not A:
             continue
         if flow.writer(dense.inputs[0]).name == "relu_backward":
             wanted = 1.0  # it is faster still to skip the zeros of dZ
@@ -82,6 +88,7 @@ def _gradients_into_relu(flow: Flow) -> Changes:
 
 
 def _closing_gates(flow: Flow) -> Changes:
+    """That kernel then does ReLU's backward pass too, if nothing else reads its dA."""
     changes: Changes = {}
     for relu in flow.named("relu_backward", "relu_dropout_backward"):
         if (dense := flow.before(relu)).name == "gated_input_gradient":

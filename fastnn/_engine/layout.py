@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from .memory import CACHE_LINE
+from .planner import Planner
 from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 
 COLUMN_BLOCK_BYTES = 1024
@@ -18,21 +19,24 @@ CACHED = 2**21
 WHOLE = 2**40
 
 
-def size_blocks(stage: Stage, tasks: dict[int, int], itemsize: int) -> None:
-    """`tasks` is the number of shares that partial sums are kept for, by the extent split."""
+def size_blocks(stage: Stage, plan: Planner) -> None:
+    tasks = plan.tasks_by_extent
     matrices = [matrix for call in stage.calls for matrix in call.operands if matrix is not None]
     if stage.extent == BATCH:
         weights = max((m.rows * m.columns for m in matrices if not m.batched), default=0)
+        sums = any("P" in call.split for call in stage.calls)
+        if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
+            weights = plan.largest_weights
         pixels = max(m.rows for m in matrices if m.batched)
         stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
-        if pixels >= MANY_PIXELS or any("P" in call.split for call in stage.calls):
+        if pixels >= MANY_PIXELS or sums:
             stage.tasks = tasks[BATCH]
         return
     stage.tasks = tasks.get(stage.extent, 0)
     if any(call.kernel == "convolution_weight_gradient" for call in stage.calls):
         stage.block = WHOLE  # it makes its own blocks, and reads all of dZ for each
     else:
-        stage.block = COLUMN_BLOCK_BYTES // itemsize
+        stage.block = COLUMN_BLOCK_BYTES // plan.itemsize
 
 
 def _is_over_by(use: Use, write: Use) -> bool:

@@ -12,6 +12,9 @@ from .planner import FEW_ROWS, Planner
 from .program import PerStep, Shape
 from .schedule import Matrix
 
+# As measured, in units of the tile's time for one vector of terms.
+DOT_COST_PER_VECTOR, DOT_COST_TO_FINISH = 1.8, 17
+
 
 def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0) -> None:
     """Activations, their gradients, and sums: the last operand is the result."""
@@ -42,9 +45,9 @@ def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> No
 
 
 def gated_input_gradient(plan: Planner, *operands: Matrix, scale: float, wanted: float) -> None:
-    """Dot products cost more than the tile, as measured, but only the share `wanted` is needed."""
-    terms = operands[0].columns / plan.native.VECTOR_LANES
-    by_dots = wanted * (1.7 * terms + 16) < 0.95 * terms
+    """Dot products cost more than the tile, but only the share `wanted` of them is needed."""
+    vectors = operands[0].columns / plan.native.VECTOR_LANES
+    by_dots = wanted * (DOT_COST_PER_VECTOR * vectors + DOT_COST_TO_FINISH) < vectors
     _input_gradient(plan, "gated_input_gradient", operands, (scale, by_dots))
 
 
@@ -85,7 +88,7 @@ def batchnorm_forward(
     eps: float,
     then_relu: bool = False,
 ) -> None:
-    numbers = (eps, then_relu)
+    numbers = (plan.normal(eps), then_relu)
     if not plan.is_tall(Z):
         plan.add("batchnorm_forward", (Z, gamma, beta, out, mean, var), ("cccCCC",), numbers)
         return
@@ -100,17 +103,17 @@ def batchnorm_inference(
     plan: Planner, *operands: Matrix, eps: float, then_relu: bool = False
 ) -> None:
     operands[-1].overwrites = operands[0]
-    plan.add("normalize", operands, ("r----R", "cccccC"), (eps, then_relu))
+    plan.add("normalize", operands, ("r----R", "cccccC"), (plan.normal(eps), then_relu))
 
 
 def batchnorm_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:
     dout, Z, gamma, mean, var, dZ, dgamma, dbeta = operands
-    dZ.overwrites = dout
+    dZ.overwrites, eps = dout, plan.normal(eps)
     if not plan.is_tall(Z):
         plan.add("batchnorm_backward", operands, ("cccccCCC",), (eps, not fixed))
         return
     partials = plan.partial(dgamma), plan.partial(dbeta)
-    plan.add("batchnorm_sums", (dout, Z, mean, var, *partials), ("rr--PP",), (eps,))
+    plan.add("batchnorm_sums", (dout, Z, mean, var, *partials), ("rr--PP",), (eps, plan.pixels(Z)))
     plan.sum_partials(partials[0], dgamma)
     plan.sum_partials(partials[1], dbeta)
     numbers = (eps, 0 if fixed else 1 / Z.rows)

@@ -74,7 +74,7 @@ class NativeRunner(Runner):
 
         stages = plan.schedule.in_order()
         for stage in stages:
-            layout.size_blocks(stage, plan.tasks_by_extent, plan.itemsize)
+            layout.size_blocks(stage, plan)
         self.work = sum(stage.work for stage in stages)
         self.useful_threads = teams.useful_threads(stages)
         most = most_threads(self.useful_threads)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ..kernels._builds import build_for
 from ..kernels._running import TASK_ROWS, tasks_for
 from .memory import CACHE_LINE, row_stride
@@ -41,6 +43,11 @@ class Planner:
         pixels = max(
             (math.prod(b.shape[:-1]) for i in instructions for b in i.outputs if _is_batch(b)),
             default=1,
+        )
+        self.has_images = pixels > 1
+        self.largest_weights = max(
+            (math.prod(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"),
+            default=0,
         )
         self.tasks = _task_count(min(tasks_for(program.rows * pixels), program.rows))
         self.tasks_by_extent = {BATCH: self.tasks}
@@ -85,8 +92,18 @@ class Planner:
     def rows(self, matrix: Matrix) -> int:
         return matrix.rows * self.program.rows
 
+    def pixels(self, matrix: Matrix) -> int:
+        """Sums go an image at a time, so that they do not depend on how many images a block has."""
+        return matrix.rows if matrix.rows > 1 else 0
+
+    def normal(self, eps: float) -> float:
+        """Kernels take a subnormal number for zero, and would divide by it in the padding."""
+        return max(eps, float(np.finfo(self.program.dtype).tiny))
+
     def is_tall(self, *matrices: Matrix) -> bool:
         """Whether sums over these matrices' rows are best shared by rows, with partial sums."""
+        if self.has_images and matrices[0].rows == 1:
+            return False  # the blocks are sized for the images; see `pixels`
         widest = max(matrix.columns for matrix in matrices)
         return self.rows(matrices[0]) >= max(TALL * widest, 3 * TASK_ROWS)
 
@@ -121,7 +138,7 @@ class Planner:
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
         if self.is_tall(X):
             partial = self.partial(sums)
-            self.add("column_sums", (X, partial), ("rP",))
+            self.add("column_sums", (X, partial), ("rP",), (self.pixels(X),))
             self.sum_partials(partial, sums)
         else:
             self.add("column_sums", (X, sums), ("cC",))

@@ -83,8 +83,7 @@ cdef inline vec inverse_deviation(Matrix var, Py_ssize_t j, real eps) noexcept n
 
 
 cdef inline vec normalized(vec z, vec _, Column column) noexcept nogil:
-    cdef vec least = column.other
-    return larger(least, fused(z - column.centre, column.scale, column.shift))
+    return larger(column.least, fused(z - column.centre, column.scale, column.shift))
 
 
 cdef void normalize(Matrix Z, Matrix gamma, Matrix beta, Matrix mean, Matrix var, Matrix out,
@@ -93,8 +92,10 @@ cdef void normalize(Matrix Z, Matrix gamma, Matrix beta, Matrix mean, Matrix var
     cdef Py_ssize_t j
     cdef Column* columns = <Column*>at.scratch
     for j in range(vectors(Z)):
-        columns[j] = Column(row(mean, 0)[j], row(gamma, 0)[j] * inverse_deviation(var, j, eps),
-                            row(beta, 0)[j], splat(0 if then_relu else -INFINITY))
+        columns[j].centre = row(mean, 0)[j]
+        columns[j].scale = row(gamma, 0)[j] * inverse_deviation(var, j, eps)
+        columns[j].shift = row(beta, 0)[j]
+        columns[j].least = splat(0 if then_relu else -INFINITY)
     each_by_column(normalized, Z, Z, columns, out)
 
 
@@ -112,19 +113,22 @@ cdef void batchnorm_forward(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Mat
 
 
 cdef void batchnorm_sums(Matrix dout, Matrix Z, Matrix mean, Matrix var, Matrix dgamma,
-                         Matrix dbeta, real eps, const Context* at) noexcept nogil:
-    """dgamma = Σ dout Z_norm and dbeta = Σ dout"""
-    cdef Py_ssize_t j
+                         Matrix dbeta, real eps, Py_ssize_t pixels,
+                         const Context* at) noexcept nogil:
+    """dgamma = Σ dout Z_norm and dbeta = Σ dout. `pixels` is as in `column_sums`."""
+    cdef Py_ssize_t image, j, rows = pixels or Z.rows
     cdef vec* weighted = <vec*>at.scratch
     cdef vec* plain = weighted + vectors(Z)
-    fold_two(add_weighted_distance, Z, dout, row(mean, 0), weighted, plain)
-    for j in range(vectors(Z)):
-        deliver(dbeta, j, plain[j], at)
-        deliver(dgamma, j, weighted[j] * inverse_deviation(var, j, eps), at)
+    for image in range(Z.rows // pixels if pixels else 1):
+        fold_two(add_weighted_distance, row_block(Z, image * rows, rows),
+                 row_block(dout, image * rows, rows), row(mean, 0), weighted, plain)
+        for j in range(vectors(Z)):
+            deliver(dbeta, j, plain[j], at.adding or image > 0)
+            deliver(dgamma, j, weighted[j] * inverse_deviation(var, j, eps), at.adding or image > 0)
 
 
 cdef inline vec normalized_gradient(vec z, vec dout, Column column) noexcept nogil:
-    cdef vec through_statistics = fused(z - column.centre, column.other, column.shift)
+    cdef vec through_statistics = fused(z - column.centre, column.slope, column.shift)
     return column.scale * (dout - through_statistics)
 
 
@@ -140,8 +144,10 @@ cdef void batchnorm_gradient(Matrix dout, Matrix Z, Matrix gamma, Matrix mean, M
     cdef vec r
     for j in range(vectors(Z)):
         r = inverse_deviation(var, j, eps)
-        columns[j] = Column(row(mean, 0)[j], row(gamma, 0)[j] * r, row(dbeta, 0)[j] * share,
-                            row(dgamma, 0)[j] * r * share)
+        columns[j].centre = row(mean, 0)[j]
+        columns[j].scale = row(gamma, 0)[j] * r
+        columns[j].shift = row(dbeta, 0)[j] * share
+        columns[j].slope = row(dgamma, 0)[j] * r * share
     each_by_column(normalized_gradient, Z, dout, columns, dZ)
 
 

@@ -22,7 +22,8 @@ def openmp_limits():
 
 cpdef Py_ssize_t scratch_bytes(Py_ssize_t widest, Py_ssize_t outputs):
     cdef Py_ssize_t reals = max(<Py_ssize_t>PRODUCT_SCRATCH + PATCH_SCRATCH,
-                                MOMENTS * (widest + LANES), (2 * outputs + 3) * LOSS_ROWS)
+                                <Py_ssize_t>(sizeof(Column) // sizeof(vec)) * (widest + LANES),
+                                (2 * outputs + 3) * LOSS_ROWS)
     return (reals * sizeof(real) // CACHE_LINE + 1) * CACHE_LINE
 
 

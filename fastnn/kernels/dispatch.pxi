@@ -82,7 +82,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_ADD:
         each(plus, x[0], x[1], 0, x[2])
     elif kernel == K_COLUMN_SUMS:
-        column_sums(x[0], x[1], at)
+        column_sums(x[0], x[1], <Py_ssize_t>n[0], at)
     elif kernel == K_SUM_PARTIALS:
         sum_partials(x[0], x[1], <Py_ssize_t>n[0], <Py_ssize_t>n[1])
     elif kernel == K_MATMUL:
@@ -130,11 +130,11 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_BATCHNORM_FORWARD:
         batchnorm_forward(x[0], x[1], x[2], x[3], x[4], x[5], n[0], n[1] != 0, at)
     elif kernel == K_BATCHNORM_BACKWARD:
-        batchnorm_sums(x[0], x[1], x[3], x[4], x[6], x[7], n[0], at)
+        batchnorm_sums(x[0], x[1], x[3], x[4], x[6], x[7], n[0], 0, at)
         batchnorm_gradient(x[0], x[1], x[2], x[3], x[4], x[6], x[7], x[5], n[0], n[1] / x[1].rows,
                            at)
     elif kernel == K_BATCHNORM_SUMS:
-        batchnorm_sums(x[0], x[1], x[2], x[3], x[4], x[5], n[0], at)
+        batchnorm_sums(x[0], x[1], x[2], x[3], x[4], x[5], n[0], <Py_ssize_t>n[1], at)
     elif kernel == K_BATCHNORM_GRADIENT:
         batchnorm_gradient(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], n[0],
                            n[1] / at.step.rows, at)

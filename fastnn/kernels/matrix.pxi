@@ -65,7 +65,7 @@ cdef extern from "each.h" nogil:
     void fold_two(vec (*add_term)(vec, vec, vec, vec) noexcept nogil, Matrix X, Matrix Y,
                   const vec* centres, vec* totals, vec* y_totals)
     ctypedef struct Column:
-        vec centre, scale, shift, other
+        vec centre, scale, shift, slope, least
     void each_by_column(vec (*formula)(vec, vec, Column) noexcept nogil, Matrix X, Matrix Y,
                         const Column* columns, Matrix out)
 
@@ -144,20 +144,22 @@ cdef inline vec times_setting(vec x, vec _, vec factor) noexcept nogil:
     return x * factor
 
 
-cdef inline void deliver(Matrix sums, Py_ssize_t j, vec value, const Context* at) noexcept nogil:
-    row(sums, 0)[j] = row(sums, 0)[j] + value if at.adding else value
+cdef inline void deliver(Matrix sums, Py_ssize_t j, vec value, bint adding) noexcept nogil:
+    row(sums, 0)[j] = row(sums, 0)[j] + value if adding else value
 
 
 cdef inline vec add_value(vec total, vec x, vec _y, vec _centre) noexcept nogil:
     return total + x
 
 
-cdef void column_sums(Matrix X, Matrix sums, const Context* at) noexcept nogil:
-    cdef Py_ssize_t j
+cdef void column_sums(Matrix X, Matrix sums, Py_ssize_t pixels, const Context* at) noexcept nogil:
+    """Adds up an image of so many `pixels` at a time, or with 0, all rows at once."""
+    cdef Py_ssize_t image, j, rows = pixels or X.rows
     cdef vec* totals = <vec*>at.scratch  # in a shared row, neighbouring cores would fight over them
-    fold(add_value, X, totals, totals)
-    for j in range(vectors(X)):
-        deliver(sums, j, totals[j], at)
+    for image in range(X.rows // pixels if pixels else 1):
+        fold(add_value, row_block(X, image * rows, rows), totals, totals)
+        for j in range(vectors(X)):
+            deliver(sums, j, totals[j], at.adding or image > 0)
 
 
 cdef void sum_partials(Matrix first, Matrix out, Py_ssize_t tasks, Py_ssize_t gap) noexcept nogil:

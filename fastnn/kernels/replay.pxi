@@ -91,8 +91,10 @@ cdef inline double run_stage(Job* job, const Stage* stage, Py_ssize_t thread, Py
         run_tasks(job, stage, thread, members, phase, at)
     elif members == 1:
         run_span(job.calls, stage, 0, extent_of(stage, at), 0, at)
+    elif members < threads:
+        run_share(job, stage, thread, members, at)
     else:
-        return run_share(job, stage, thread, members, at) * (members == threads)
+        return run_share(job, stage, thread, threads, at)
     return 0
 
 
