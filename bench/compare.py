@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ from bench.training import (
     NO_SLOWER,
     Result,
     best_us,
+    contenders,
     fastest_peer,
     loss_gap,
+    over_passes,
     require_same_loss,
     speedup,
     time_training,
@@ -69,11 +72,13 @@ def _against_fastest_peer(results: dict[str, Result]) -> list[str]:
     for name, gain in gains.items():
         result, peer = results[name], fastest_peer(results[name])
         times = [number(result["fastnn"]["us"]["2"]), number(best_us(result, peer))]
-        rows.append([name, *times, SIDES[peer].title, number(gain), at_least(gain, TARGETS[name])])
+        passes = result["fastnn"].get("gains", [gain])
+        gain_cells = [number(gain), f"{number(min(passes))} to {number(max(passes))}"]
+        rows.append([name, *times, SIDES[peer].title, *gain_cells, at_least(gain, TARGETS[name])])
     least = min(gains, key=gains.get)
     header = ["Network", "fastnn, µs per step", "Fastest peer, µs", "Which", "Times faster"]
     return [
-        table([*header, "Target"], rows),
+        table([*header, "In single passes", "Target"], rows),
         f"fastnn does least well on `{least}`, at {number(gains[least])} times the speed of "
         f"{SIDES[fastest_peer(results[least])].title}.",
     ]
@@ -136,17 +141,22 @@ def publish() -> None:
     draw_speed_chart(bars, report.PAGE.parent / "figures" / "speed.png")
 
 
-def _compare(names: Sequence[str], sides: Sequence[str], rounds: int) -> None:
+def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: int) -> None:
     saved = report.load("compare")
     saved["machine"] = f"{min(2, os.cpu_count())} cores of {_processor()} ({platform.system()})"
     saved["versions"] = saved.get("versions", {}) | _versions(sides)
     saved["ceiling"] = measure_ceiling()
     results = saved.setdefault("networks", {})
+    measured: dict[str, list[Result]] = {name: [] for name in names}
     with start_workers(sides) as workers:
-        for name in names:
-            result = time_training(NETWORKS[name], workers, seconds=0.15, rounds=rounds)
+        # A virtual machine can be in one state for a minute, so each network is visited again.
+        for _, name in product(range(passes), names):
+            racing = contenders(measured[name][0]) if measured[name] else sides
+            entrants = {key: worker for key, worker in workers.items() if key[0] in racing}
+            result = time_training(NETWORKS[name], entrants, seconds=0.15, rounds=rounds)
+            measured[name].append(result)
             print(name, *(f"{side} {number(best_us(result, side))}" for side in result), flush=True)
-            results[name] = results.get(name, {}) | result
+            results[name] = results.get(name, {}) | over_passes(measured[name])
             report.save("compare", saved)
     publish()
     require_same_loss({name: results[name] for name in names})
@@ -156,11 +166,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.compare", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=EVERY_NETWORK, default=EVERY_NETWORK)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
-    parser.add_argument("--rounds", type=int, default=25, help="timed fits per side")
+    parser.add_argument("--rounds", type=int, default=5, help="timed fits per side and pass")
+    parser.add_argument("--passes", type=int, default=5, help="over all the networks")
     options = parser.parse_args(arguments)
     sides = installed(options.sides)
     if names := [name for name in options.networks if name in NETWORKS]:
-        _compare(names, sides, options.rounds)
+        _compare(names, sides, options.rounds, options.passes)
     if "inception" in options.networks:
         inception.compare(sides)
 

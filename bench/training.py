@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.networks import Network
-from bench.race import Entrant, race
+from bench.race import CLEARLY_SLOWER, Entrant, race
 from bench.sides import PEERS, SIDES, can_train
 from bench.worker import Worker
 
@@ -40,6 +40,24 @@ def time_training(
             "loss": loss,
             "first_call": max(0.0, taken - network.epochs * epoch[best]),
         }
+    return result
+
+
+def contenders(result: Result) -> list[str]:
+    """fastnn, and the peers that could turn out to be the fastest."""
+    peer = fastest_peer(result)
+    limit = CLEARLY_SLOWER * best_us(result, peer) if peer else 0
+    return [s for s in result if s == "fastnn" or (s in PEERS and best_us(result, s) <= limit)]
+
+
+def over_passes(passes: list[Result]) -> Result:
+    """The first result, with each time replaced by its median, and fastnn's gain in each pass."""
+    result = {}
+    for side, figures in passes[0].items():
+        times = [one[side]["us"] for one in passes if side in one]
+        result[side] = figures | {"us": {k: median(us[k] for us in times) for k in times[0]}}
+    if "fastnn" in result and fastest_peer(result):
+        result["fastnn"]["gains"] = [speedup(one) for one in passes]
     return result
 
 

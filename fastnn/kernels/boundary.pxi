@@ -51,6 +51,7 @@ cdef class Plan:
     cdef Source sources[SOURCES]
     cdef Py_buffer views[SOURCES]  # holding a view keeps the array's memory in place
     cdef bytes stages, calls
+    cdef bytearray remembered
     cdef object memory
     cdef readonly int threads
 
@@ -58,6 +59,8 @@ cdef class Plan:
         self.stages, self.calls, self.memory = stages, calls, (workspace, memory)
         self.threads = threads
         self.job.calls = <const Call*><const char*>calls
+        self.remembered = bytearray(len(calls) // sizeof(Call) * MOST_OPERANDS * sizeof(Matrix))
+        self.job.remembered = <Matrix*><char*>self.remembered
         self.job.sources = self.sources
         self.job.workspace = <char*><size_t>address_of(workspace)
         self.job.workspace_bytes = workspace.nbytes // threads

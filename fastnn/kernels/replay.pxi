@@ -29,6 +29,7 @@ cdef struct Job:
     char* workspace  # for each thread: scratch memory, then its LOCAL blocks
     Py_ssize_t workspace_bytes
     Py_ssize_t threads  # that OpenMP granted
+    Matrix* remembered  # each call's operands in the step before; or NULL
     Team team
     Balance balance
 
@@ -83,12 +84,16 @@ cdef inline double run_stage(Job* job, const Stage* stage, Py_ssize_t thread, Py
                              long long phase, Context* at) noexcept nogil:
     """Returns what `run_share` does, if the whole team shared this stage."""
     cdef Py_ssize_t members = min(threads, stage.most_threads)
+    cdef bint same_batch
     if thread >= members:
         pass
     elif stage.by_samples_too and members >= 2 * stage.tasks:
         run_part_of_task(job, stage, thread, members, at[0])
     elif stage.tasks:
         run_tasks(job, stage, thread, members, phase, at)
+    elif threads == 1 and job.remembered and extent_of(stage, at) <= stage.block:
+        same_batch = at.step > job.steps and (at.step - 1).rows == at.step.rows
+        run_whole(job.calls, stage, job.remembered, same_batch, at)
     elif members == 1:
         run_span(job.calls, stage, 0, extent_of(stage, at), 0, at)
     elif members < threads:

@@ -99,3 +99,16 @@ cdef void run_span(const Call* calls, const Stage* stage, Py_ssize_t begin, Py_s
 
 cdef inline Py_ssize_t extent_of(const Stage* stage, const Context* at) noexcept nogil:
     return stage.extent or at.samples
+
+
+cdef inline void run_whole(const Call* calls, const Stage* stage, Matrix* remembered,
+                           bint same_batch, Context* at) noexcept nogil:
+    """A stage of one block, on one thread. A tiny network would feel finding it in every step."""
+    cdef Py_ssize_t c, i
+    cdef Matrix* matrices
+    at.first_sample = at.first_column = at.adding = 0
+    for c in range(stage.first_call, stage.end_call):
+        matrices = remembered + c * MOST_OPERANDS
+        for i in range(0 if same_batch else calls[c].operand_count):
+            matrices[i] = block_of(&calls[c].operands[i], 0, extent_of(stage, at), 0, at)
+        dispatch(<Kernel>calls[c].kernel, matrices, calls[c].numbers, at)
