@@ -49,6 +49,11 @@ INLINE void prefetch_run(const void *start, const ptrdiff_t bytes) {
     __asm__ volatile(""); /* or GCC may drop a loop that only prefetches */
 }
 
+INLINE void copy_vectors(vec *to, const vec *from, ptrdiff_t count) {
+#pragma GCC unroll 4
+    for (ptrdiff_t j = 0; j < count; j++) to[j] = from[j];
+}
+
 INLINE vec rectified(vec z) { return larger(splat(0), z); } /* NaN stays */
 
 INLINE vec gated(vec x, vec gate, vec scale) {

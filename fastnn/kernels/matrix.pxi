@@ -49,6 +49,8 @@ cdef extern from "product.h" nogil:
     enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, THEN_RELU
     enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, ROWS_AHEAD, LINE
     vec* row(Matrix M, Py_ssize_t i)
+    void prefetch_run(const void* start, Py_ssize_t bytes)
+    void copy_vectors(vec* target, const vec* source, Py_ssize_t count)
     vec rectified(vec z)
     vec gated(vec x, vec gate, vec scale)
     void multiply(const Product* p, real* scratch)

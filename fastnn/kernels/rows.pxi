@@ -93,13 +93,13 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
     cdef Py_ssize_t ahead = max(1, LINES_AHEAD // lines)
     cdef const stored* values
     cdef real* target
-    cdef bint ready = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
-    # Rows as short as in these two cases were prefetched by pick_rows.
+    cdef bint as_it_is = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
+    # Inputs as short as in these two cases were prefetched by pick_rows.
     if out.columns == 1:
         for i in range(out.rows):
             row(out, i)[0] = in_first_lane(<real>data[row_number(picked, i) * row_step])
         return
-    if out.columns <= LANES and ready:
+    if out.columns <= LANES and as_it_is:
         for i in range(out.rows):
             values = data + row_number(picked, i) * row_step
             row(out, i)[0] = load_first(<const real*>values, out.columns)
@@ -107,14 +107,15 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
 
     for i in range(-ahead, out.rows):
         if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
-            values = data + row_number(picked, i + ahead) * row_step
-            for j in range(lines):
-                prefetch(<const char*>values + j * CACHE_LINE)
+            prefetch_run(data + row_number(picked, i + ahead) * row_step, lines * CACHE_LINE)
         if i < 0:
             continue
         values, target = data + row_number(picked, i) * row_step, cell(out, i, 0)
+        if as_it_is and out.columns % LANES == 0:
+            copy_vectors(<vec*>target, <const vec*>values, vectors(out))
+            continue
         row(out, i)[vectors(out) - 1] = splat(0)
-        if ready:
+        if as_it_is:
             copy_run(target, <const real*>values, out.columns)
         elif step == 1:
             for j in range(out.columns):

@@ -41,6 +41,8 @@ cdef void adam(Matrix W, Matrix dW, Matrix first, Matrix second, double decay, d
     cdef double root = sqrt(step.second_correction)
     cdef real corrected_eps = eps * root
     cdef vec g, m, v, minus_rate = splat(-step.rate * root / step.first_correction)
+    if W.columns == W.stride == dW.stride == first.stride == second.stride:
+        W.columns, W.rows = W.columns * W.rows, 1  # no gaps: one long row
     for i in range(W.rows):
         claim_ahead(W, i)
         for j in range(vectors(W)):
