@@ -30,8 +30,11 @@ def _compile(folder: str) -> ctypes.CDLL:
     return probe
 
 
-def _run(probe: ctypes.CDLL) -> int:
+def _run(probe: ctypes.CDLL, thread: int) -> int:
     """Run the probe and return its operation count, once its result proves that count."""
+    if hasattr(os, "sched_setaffinity"):  # or Linux may leave two short threads on one core
+        cores = sorted(os.sched_getaffinity(os.getpid()))
+        os.sched_setaffinity(0, {cores[thread % len(cores)]})
     start = np.arange(probe.value_count(), dtype=np.float32)
     values = start.copy()
     probe.multiply_add(values.ctypes.data, 1.0, 1.0, REPEATS)
@@ -45,7 +48,7 @@ def _best_gflops(probe: ctypes.CDLL, threads: int) -> float:
     with ThreadPoolExecutor(threads) as pool:  # ctypes releases the GIL
         for _ in range(15):
             start = time.perf_counter()
-            operations = sum(pool.map(_run, [probe] * threads))
+            operations = sum(pool.map(_run, [probe] * threads, range(threads)))
             rates.append(operations / (time.perf_counter() - start) / 1e9)
     return max(rates)
 
