@@ -10,7 +10,7 @@ from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 
 COLUMN_BLOCK_BYTES = 1024
 # Rows in a block, by the size of the stage's largest weights. Short blocks stay in the cache, but
-# each block reads all the weights again.
+# each block reads all the weights again. With tiny weights, the cost of each call matters most.
 ROW_BLOCKS = ((2**12, 320), (2**18, 256), (math.inf, 576))
 MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
 # In a step of up to this many elements, matrices keep their places, and so stay in the cache of the

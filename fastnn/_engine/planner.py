@@ -127,13 +127,8 @@ class Planner:
     def sum_partials(self, partial: Matrix, total: Matrix) -> None:
         split = "rR" if total.rows > 1 else "cC"
         gap = partial.rows * partial.stride
-        self.add(
-            "sum_partials",
-            (partial, total),
-            (split,),
-            (self.tasks, gap),
-            self.tasks * gap * WRITING,
-        )
+        work = self.tasks * gap * WRITING
+        self.add("sum_partials", (partial, total), (split,), (self.tasks, gap), work)
 
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
         if self.is_tall(X):

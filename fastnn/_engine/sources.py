@@ -44,9 +44,8 @@ class Source:
                 return None
             array = array.reshape(self.rows, -1)
         if place == TARGETS and _are_many_small_labels(array):
-            array = array.astype(
-                np.uint8
-            )  # bytes stay in the cache, in whatever order they are read
+            # Bytes stay in the cache, in whatever order they are read.
+            array = array.astype(np.uint8)
         return [(place, array.view(array.dtype.type))]  # the view drops an explicit byte order
 
     def chunks(self) -> Iterator[tuple[int, np.ndarray]]:
