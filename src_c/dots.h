@@ -29,18 +29,6 @@ INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums,
     }
 }
 
-/* Turns `count` vectors into as many reals, in place. */
-INLINE void add_up_lanes(vec *sums, ptrdiff_t count, real scale) {
-    for (ptrdiff_t first = 0; first < count; first += LANES) {
-        vec square[LANES];
-        const int vectors = LANES;
-        ACROSS square[j] = sums[first + j];
-        transpose_registers(square);
-        ACROSS if (j) square[0] += square[j];
-        sums[first / LANES] = scale * square[0];
-    }
-}
-
 /* One word of bits for each row of C. Without a gate, every element is wanted. */
 static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec *sums) {
     uint64_t wanted[DOT_ROWS];
@@ -62,7 +50,7 @@ static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec
                       part_of(B, 0, B.rows, k, terms), wanted, sums)
     }
 
-    add_up_lanes(sums, count, scale);
+    for (ptrdiff_t j = 0; j < whole_vectors(count); j++) sums[j] = scale * lane_sums(sums + j * LANES);
     const real *next = (const real *)sums;
     for (ptrdiff_t i = 0; i < C.rows; i++) {
         for (ptrdiff_t j = 0; j < whole_vectors(C.columns); j++) row(C, i)[j] = splat(0);

@@ -64,32 +64,40 @@ INLINE void finish(Strip *s, Sums sum, const int rows, const int vectors) {
     s->c = c;
 }
 
-INLINE void tile(Strip *s, const int transposed, const int rows, const int vectors) {
+INLINE void add_terms(Strip *s, Sums sum, const int transposed, const int rows, const int vectors) {
     const ptrdiff_t a_row = transposed ? 1 : s->a_stride, a_step = transposed ? s->a_stride : 1;
     const real *a = s->a, *b = s->b;
-    Sums sum;
-    if (s->start) EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)s->start)[j];
-    else EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)(s->c + i * s->c_stride))[j];
     s->a += rows * a_row;
-    if (s->depth >= DEEP) look_ahead(s, rows, vectors);
-
     ptrdiff_t k = s->depth;
 #pragma GCC unroll 4
     do {
         EACH_ROW EACH_VECTOR sum[i][j] = fused(splat(a[i * a_row]), ((const vec *)b)[j], sum[i][j]);
         a += a_step, b += s->b_stride;
     } while (--k);
+}
+
+INLINE void tile(Strip *s, const int transposed, const int rows, const int vectors) {
+    Sums sum;
+    if (s->start) EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)s->start)[j];
+    else EACH_ROW EACH_VECTOR sum[i][j] = ((const vec *)(s->c + i * s->c_stride))[j];
+    if (s->depth >= DEEP) look_ahead(s, rows, vectors);
+    add_terms(s, sum, transposed, rows, vectors);
     finish(s, sum, rows, vectors);
 }
+
+/* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
+INLINE ptrdiff_t tile_height(ptrdiff_t rows_left, const int full) {
+    return rows_left >= 2 * full ? full : rows_left > full ? (rows_left + 1) / 2 : rows_left;
+}
+#define EACH_HEIGHT(f) f(8) f(7) f(6) f(5) f(4) f(3) f(2) f(1)
 
 INLINE void tiles(Strip *s, ptrdiff_t rows, const int transposed, const int vectors) {
     const int full = TILE_ROWS(vectors);
     for (; rows >= 2 * full || rows == full; rows -= full) tile(s, transposed, full, vectors);
-    /* Two middling tiles at the end keep more sums in flight than a full and a thin one. */
     for (ptrdiff_t height; rows > 0; rows -= height) {
-        height = rows > full ? (rows + 1) / 2 : rows;
+        height = tile_height(rows, full);
 #define TILE_IF(n) if (n <= full && height == n) tile(s, transposed, n, vectors);
-        TILE_IF(8) TILE_IF(7) TILE_IF(6) TILE_IF(5) TILE_IF(4) TILE_IF(3) TILE_IF(2) TILE_IF(1)
+        EACH_HEIGHT(TILE_IF)
     }
 }
 

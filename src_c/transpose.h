@@ -65,6 +65,27 @@ INLINE void transpose_registers(vec *square) {
 #endif
 }
 
+/* Lane i is the sum of the lanes of vector i: a transposition that adds halves as it goes. */
+#define ADD_HALVES(square, n) \
+    SWAP_BLOCKS(square, n)    \
+    _Pragma("GCC unroll 8") for (int i = 0; i < n; i++) square[i] += square[i + n];
+INLINE vec lane_sums(const vec *vectors) {
+    vec square[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) square[i] = vectors[i];
+#if LANES > 8
+    ADD_HALVES(square, 8)
+#endif
+#if LANES > 4
+    ADD_HALVES(square, 4)
+#endif
+#if LANES > 2
+    ADD_HALVES(square, 2)
+#endif
+    ADD_HALVES(square, 1)
+    return square[0];
+}
+
 /* Transposes a grid of squares, of which only the first `height` rows and `width` columns count.
  * `most_height` and `most_width` are constants, and the compiler leaves out what lies beyond. */
 INLINE void transpose_squares(const real *from, ptrdiff_t from_stride, real *to,

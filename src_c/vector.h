@@ -58,6 +58,17 @@ INLINE vec fused(vec a, vec b, vec c) {
 #endif
 }
 
+/* The same, in the register that holds `sum`. With few registers to spare, GCC would otherwise move
+ * sums from one to another until some land in memory. */
+INLINE vec fused_in_place(vec a, vec b, vec sum) {
+#if defined(X86) && VECTOR_BYTES == 32
+    __asm__("vfmadd231p" BY_PRECISION("s", "d") " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return fused(a, b, sum);
+#endif
+}
+
 INLINE vec vsqrt(vec x) {
 #ifdef X86
     return X86(sqrt)(x);

@@ -5,12 +5,12 @@ from __future__ import annotations
 from struct import Struct
 
 from ..kernels._builds import kernel_codes
-from .memory import CACHE_LINE
-from .schedule import BATCH, LOCAL, PANELS, Call, Stage
+from .schedule import LOCAL, PANELS, SHARED, Call, Stage
 
 MOST_OPERANDS, MOST_NUMBERS = 8, 10
 _SPLITS = {"-": 0, "s": 0, "S": 0, "r": 1, "R": 1, "c": 2, "C": 2, "P": 3}
 _PRIVATE_SPLITS = {LOCAL: 4, PANELS: 5}
+_BUNDLED_SPLITS = {SHARED: 6, LOCAL: 7}
 _HEAD, _OPERAND, _STAGE = Struct("3q"), Struct("8q"), Struct("9q")
 _NUMBERS = Struct(f"{MOST_NUMBERS}d")
 _ABSENT = bytes(_OPERAND.size)
@@ -21,6 +21,9 @@ def _encode_call(call: Call, rows: int, itemsize: int) -> bytes:
     for m, letter in zip(call.operands, call.split, strict=True):
         if m is None:
             parts.append(_ABSENT)
+        elif m.bundle:
+            columns, split = m.columns * m.bundle, _BUNDLED_SPLITS[m.layout]
+            parts.append(_OPERAND.pack(m.address, 1, columns, m.stride, split, 1, itemsize, rows))
         else:
             split = _PRIVATE_SPLITS[m.layout] if m.layout else _SPLITS[letter]
             sizes = (m.rows, itemsize, m.rows * rows) if m.batched else (0, itemsize, m.rows)
@@ -36,9 +39,8 @@ def encode(stages: list[Stage], rows: int, itemsize: int) -> tuple[bytes, bytes]
     for i, stage in enumerate(stages):
         first = len(calls)
         calls += [_encode_call(call, rows, itemsize) for call in stage.calls]
-        unit = 1 if stage.extent == BATCH else CACHE_LINE // itemsize
         ends_phase = i + 1 == len(stages) or stages[i + 1].phase > stage.phase
-        sharing = (stage.extent, unit, stage.block, stage.tasks, stage.most_threads)
+        sharing = (stage.extent, stage.unit, stage.block, stage.tasks, stage.most_threads)
         encoded_stages.append(
             _STAGE.pack(first, len(calls), *sharing, stage.by_samples_too, ends_phase)
         )

@@ -28,11 +28,13 @@ def size_blocks(stage: Stage, plan: Planner) -> None:
         if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
             weights = plan.largest_weights
         pixels = max(m.rows for m in matrices if m.batched)
-        stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
+        samples = next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels
+        stage.unit = plan.bundle or 1
+        stage.block = max(1, samples // stage.unit) * stage.unit
         if pixels >= MANY_PIXELS or sums:
             stage.tasks = tasks[BATCH]
         return
-    stage.tasks = tasks.get(stage.extent, 0)
+    stage.tasks, stage.unit = tasks.get(stage.extent, 0), CACHE_LINE // plan.itemsize
     if any(call.kernel == "convolution_weight_gradient" for call in stage.calls):
         stage.block = WHOLE  # it makes its own blocks, and reads all of dZ for each
     else:
@@ -112,7 +114,7 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
     """
     matrices = [matrix for matrix in matrices if matrix.uses or matrix.kept]
     owners = _take_over_dead_inputs(matrices)
-    small = sum(m.rows * m.stride * (rows if m.batched else m.copies) for m in matrices) <= CACHED
+    small = sum(m.size(rows if m.batched else m.copies) for m in matrices) <= CACHED
     shared: list[tuple[int, int, int, Matrix]] = []
     local: dict[Stage, list[tuple[int, int, int, Matrix]]] = {}
     for matrix in matrices:
@@ -127,10 +129,10 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
             lives, times = shared, [-1, WHOLE]
         else:
             lives, times = shared, [use.stage.phase for use in uses]
-        stride = matrix.stride
-        if matrix.layout == PANELS:
-            stride += stride // 8 + CACHE_LINE // itemsize  # see `panel` in kernels/stages.pxi
-        size = -(-samples * matrix.rows * stride * itemsize // CACHE_LINE) * CACHE_LINE
+        size = matrix.size(samples) * itemsize
+        if matrix.layout == PANELS:  # see `panel` in kernels/stages.pxi
+            size += size // 8 + samples * matrix.rows * CACHE_LINE
+        size = -(-size // CACHE_LINE) * CACHE_LINE
         lives.append((min(times), max(times), size, matrix))
 
     sizes = _pack(shared), max(map(_pack, local.values()), default=0)

@@ -20,7 +20,8 @@ def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0)
     """Activations, their gradients, and sums: the last operand is the result."""
     reads = len(operands) - 1
     operands[-1].overwrites = operands[0]
-    plan.add(name, operands, ("r" * reads + "R", "c" * reads + "C"), (slope,))
+    by_rows, by_columns = "r" * reads + "R", "c" * reads + "C"
+    plan.add(name, operands, (by_rows,) if plan.bundle else (by_rows, by_columns), (slope,))
 
 
 def dense_forward(

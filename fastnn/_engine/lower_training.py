@@ -18,11 +18,17 @@ def loss(
     dZ: Matrix,
     **settings: float,
 ) -> None:
-    row_losses, total = plan.temporary(1, 1, batched=True), plan.temporary(1, 1)
+    total = plan.temporary(1, 1)
     numbers = (LOSSES.index(name.removesuffix("_loss")), *settings.values())
     plan.outputs = Z.columns
-    plan.add("loss", (Z, y, weights, row_losses, dZ), ("rrrRR",), numbers)
-    plan.column_sums(row_losses, total)
+    if Z.bundle:
+        partial = plan.partial(total)
+        plan.add("bundled_loss", (Z, y, weights, partial, dZ), ("rrrPR",), numbers)
+        plan.sum_partials(partial, total)
+    else:
+        row_losses = plan.temporary(1, 1, batched=True)
+        plan.add("loss", (Z, y, weights, row_losses, dZ), ("rrrRR",), numbers)
+        plan.column_sums(row_losses, total)
     plan.add("tally_loss", (total,), ("c",))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..kernels._builds import LOSSES
 from ..kernels._crowding import crowding
 from ..kernels._threads import most_threads, threads_for
-from . import layout, lower_layers, lower_training, steps, teams
+from . import layout, lower_bundles, lower_layers, lower_training, steps, teams
 from .encoding import encode
 from .fusion import fused_segments
 from .memory import allocate, require_memory
@@ -19,7 +19,7 @@ from .planner import FEW_ROWS, Planner
 from .program import Buffer, Program
 from .runner import Runner
 from .schedule import LOCAL, Matrix
-from .sources import SUBSET, Dataset
+from .sources import INPUTS, SUBSET, Dataset
 
 GATHERING = 40  # multiply-adds that take as long as fetching a value from a shuffled row
 BYTES = np.dtype(np.uint8)
@@ -32,11 +32,17 @@ def _gather(
     picked.stride = 8 // plan.itemsize  # 64-bit row numbers, side by side
     plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
     for place, output in zip(places, outputs, strict=True):
-        flat = output if output.rows == 1 else plan.temporary(1, output.rows * output.columns, True)
+        if output.bundle and output.columns == 1 and place != INPUTS:  # inputs may be sparse
+            work = GATHERING * plan.rows(output)
+            plan.add("gather_bundled_column", (picked, output), ("rR",), (place,), work)
+            continue
+        flat = output
+        if output.rows > 1 or output.bundle:
+            flat = plan.temporary(1, output.rows * output.columns, batched=True)
         split, work = "-C" if flat in plan.split_inputs else "rR", plan.rows(flat) * flat.columns
         plan.add("gather", (picked, flat), (split,), (place,), GATHERING * work)
         if flat is not output:
-            plan.add("reshape", (flat, output), ("rR",))
+            plan.add("bundle_up" if output.bundle else "reshape", (flat, output), ("rR",))
 
 
 def _lowerings() -> dict[str, Callable[..., None]]:
@@ -55,17 +61,19 @@ def _lowerings() -> dict[str, Callable[..., None]]:
 
 
 LOWERINGS = _lowerings()
+BUNDLED_LOWERINGS = LOWERINGS | vars(lower_bundles)
 
 
 class NativeRunner(Runner):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         plan = Planner(program)
+        lowerings = BUNDLED_LOWERINGS if plan.bundle else LOWERINGS
         self.bounds = [0]  # of the segments, in stages
         for segment in fused_segments(program):
             for name, inputs, outputs, settings in segment:
                 operands = [plan.matrix(x) if type(x) is Buffer else x for x in inputs + outputs]
-                LOWERINGS[name](plan, *operands, **settings)
+                lowerings[name](plan, *operands, **settings)
             plan.schedule.barrier()
             self.bounds.append(len(plan.schedule.stages))
         named = [b for names in program.named.values() for b in names.values()]
@@ -132,23 +140,41 @@ class NativeRunner(Runner):
         threads = self.threads_for(max(len(X), FEW_ROWS))
         return crowding.watch(threads, self.plan.predict, X, out, threads)
 
-    def _padded(self, buffer: Buffer) -> np.ndarray:
-        matrix = self.matrices[buffer]
+    def _stored(self, matrix: Matrix) -> np.ndarray:
+        """A view of the step's values, with their padding."""
         assert matrix.address is not None
-        rows = matrix.rows * (int(self.step[steps.ROWS]) if matrix.batched else 1)
-        offset = matrix.address - self.base
-        return np.ndarray((rows, matrix.stride), self.program.dtype, self.arena, offset)
+        size = matrix.size(int(self.step[steps.ROWS]) if matrix.batched else 1)
+        shape = (size // matrix.stride, matrix.stride)
+        return np.ndarray(shape, self.program.dtype, self.arena, matrix.address - self.base)
 
     def read(self, buffer: Buffer) -> np.ndarray:
         if buffer.array is not None:
             return buffer.array.copy()
-        values = self._padded(buffer)[:, : buffer.shape[-1]].copy()
+        matrix = self.matrices[buffer]
+        values = self._stored(matrix)
+        if matrix.bundle:
+            values = _by_sample(values, matrix).reshape(-1, matrix.columns)
+            values = values[: int(self.step[steps.ROWS])]
+        values = values[:, : matrix.columns].copy()
         return values.reshape((-1, *buffer.shape) if buffer.batched else buffer.shape)
 
     def write(self, buffer: Buffer, values: np.ndarray) -> None:
         if buffer.array is not None:
             buffer.array[...] = values
             return
-        padded, columns = self._padded(buffer), buffer.shape[-1]
-        padded[:, columns:] = 0
-        padded[:, :columns] = values.reshape(-1, columns)
+        matrix = self.matrices[buffer]
+        stored, values = self._stored(matrix), values.reshape(-1, matrix.columns)
+        if matrix.bundle:
+            values = np.pad(values, ((0, -len(values) % matrix.bundle), (0, 0)))
+            _by_sample(stored, matrix)[...] = values.reshape(-1, matrix.bundle, matrix.columns)
+        else:
+            stored[:, matrix.columns :] = 0
+            stored[:, : matrix.columns] = values
+
+
+def _by_sample(bundles: np.ndarray, matrix: Matrix) -> np.ndarray:
+    """A view with axes for the bundle, the sample in it, and the unit."""
+    by_unit = bundles[:, : matrix.columns * matrix.bundle].reshape(
+        -1, matrix.columns, matrix.bundle
+    )
+    return by_unit.swapaxes(1, 2)

@@ -6,19 +6,23 @@ Decisions that show in the bits (where partial sums are kept, and how many) depe
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
 from ..kernels._builds import build_for
 from ..kernels._running import TASK_ROWS, tasks_for
 from .memory import CACHE_LINE, row_stride
-from .program import Buffer, Program
+from .program import Buffer, Instruction, Program
 from .schedule import BATCH, WRITING, Matrix, Schedule
 
 MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every step
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
 TALL = 8  # times more rows than columns
+WIDEST_BUNDLED = 48  # as measured: wider layers fill their vectors well enough with units
+# Instructions that work on bundled matrices: those with kernels for it, and element-wise ones.
+CAN_BE_BUNDLED = re.compile(r"dense_.*|.*_loss|add|(.*relu|sigmoid|tanh|gelu|silu)_.*")
 
 
 class Planner:
@@ -40,10 +44,10 @@ class Planner:
 
         instructions = [instruction for part in program.segments for instruction in part]
         self.has_batch_norm = any(i.name == "batchnorm_forward" for i in instructions)
-        pixels = max(
-            (math.prod(b.shape[:-1]) for i in instructions for b in i.outputs if _is_batch(b)),
-            default=1,
-        )
+        # Some data is gathered by Python, and must give the same bits.
+        layers = [i for i in instructions if i.name != "gather"]
+        batches = [b for i in layers for b in i.inputs + i.outputs if _is_batch(b)]
+        pixels = max((math.prod(batch.shape[:-1]) for batch in batches), default=1)
         self.has_images = pixels > 1
         self.largest_weights = max(
             (math.prod(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"),
@@ -51,10 +55,26 @@ class Planner:
         )
         self.tasks = _task_count(min(tasks_for(program.rows * pixels), program.rows))
         self.tasks_by_extent = {BATCH: self.tasks}
+        self.bundle = self.native.BUNDLE_SAMPLES if self._is_narrow(layers) else 0
         self.split_inputs: set[Matrix] = set()
-        first = next((i for i in instructions if i.name != "gather"), None)
-        if program.training and first and first.name == "dense_forward":
+        if program.training and layers and (first := layers[0]).name == "dense_forward":
             self._consider_splitting(self.matrix(first.inputs[0]), first.outputs[0].shape[0])
+
+    def _is_narrow(self, instructions: list[Instruction]) -> bool:
+        """Whether vectors are better filled with samples than with units.
+
+        This shows in the bits, so it rests on what `fit` and `trace` both record: the layers.
+        """
+        widths = [max(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"]
+        return (
+            self.program.training
+            and 0 < max(widths, default=0) <= WIDEST_BUNDLED
+            and self.program.rows >= TASK_ROWS
+            and all(
+                CAN_BE_BUNDLED.fullmatch(i.name) or not any(map(_is_batch, i.inputs))
+                for i in instructions
+            )
+        )
 
     def _consider_splitting(self, X: Matrix, units: int) -> None:
         """Threads share out the columns of an input that is far wider than the first layer.
@@ -63,7 +83,7 @@ class Planner:
         """
         rows, inputs = self.program.rows, X.columns
         tasks = min(max(2, rows * inputs * units // INPUT_TASK_WORK), inputs // max(units, 64))
-        if tasks >= 2 and inputs >= 4 * units and not self.is_tall(X):
+        if tasks >= 2 and inputs >= 4 * units and not (X.bundle or self.is_tall(X)):
             self.tasks_by_extent[inputs] = _task_count(tasks)
             self.split_inputs.add(X)
 
@@ -72,9 +92,11 @@ class Planner:
         if matrix is None:
             storage = buffer.storage
             if storage is None:
-                matrix = self.temporary(
-                    math.prod(buffer.shape[:-1]), buffer.shape[-1], buffer.batched
-                )
+                *pixels, columns = buffer.shape
+                matrix = self.temporary(math.prod(pixels), columns, buffer.batched)
+                if self.bundle and buffer.batched and not pixels:
+                    matrix.bundle = self.bundle
+                    matrix.stride = row_stride(columns * self.bundle, self.itemsize)
                 matrix.kept = self.program.keep_all or buffer in self.program.kept
             else:
                 rows, columns = storage.shape
@@ -144,5 +166,5 @@ def _task_count(most: int) -> int:
     return 1 << min(most, MOST_PARTIAL_SUMS).bit_length() - 1
 
 
-def _is_batch(output: object) -> bool:
-    return isinstance(output, Buffer) and output.batched
+def _is_batch(operand: object) -> bool:
+    return isinstance(operand, Buffer) and operand.batched

@@ -21,11 +21,14 @@ SHARED, LOCAL, PANELS = range(3)  # layouts; see `place` in layout.py
 
 
 class Matrix:
-    """A buffer as the kernels see it. A batched one has `rows` for each sample."""
+    """A buffer as the kernels see it. A batched one has `rows` for each sample.
+
+    If `bundle` is not 0, so many samples are stored together, unit after unit, `stride` apart.
+    """
 
     __slots__ = (
         *("rows", "columns", "stride", "batched", "kept", "copies", "address"),
-        *("uses", "since_written", "overwrites", "layout"),
+        *("uses", "since_written", "overwrites", "layout", "bundle"),
     )
 
     def __init__(self, rows: int, columns: int, stride: int, batched: bool) -> None:
@@ -37,6 +40,11 @@ class Matrix:
         self.since_written: list[Use] = []  # the last write and the reads after it
         self.overwrites: Matrix | None = None  # an input whose memory this may take, if it is dead
         self.layout = SHARED
+        self.bundle = 0
+
+    def size(self, samples: int) -> int:
+        """The elements that this many samples take, with their padding."""
+        return (-(-samples // self.bundle) if self.bundle else samples * self.rows) * self.stride
 
 
 class Call(NamedTuple):
@@ -52,6 +60,7 @@ class Stage:
         "extent",
         "calls",
         "block",
+        "unit",
         "tasks",
         "work",
         "most_threads",
@@ -62,6 +71,7 @@ class Stage:
         self.phase, self.extent = phase, extent
         self.calls: list[Call] = []
         self.block = self.tasks = 0
+        self.unit = 1  # shares start at multiples of this
         self.work = 0.0
         self.most_threads = 2**31
         self.by_samples_too = False
@@ -114,9 +124,7 @@ class Schedule:
                 matrix.uses.append(use)
                 if letter.isupper():
                     matrix.since_written = [use]
-                    work += (
-                        WRITING * matrix.rows * matrix.stride * (self.rows if matrix.batched else 1)
-                    )
+                    work += WRITING * matrix.size(self.rows if matrix.batched else 1)
                 else:
                     matrix.since_written.append(use)
         stage.calls.append(Call(kernel, operands, split, numbers))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 VECTOR_LANES: int
+BUNDLE_SAMPLES: int
 OPENMP: bool
 
 class Kernel(IntEnum): ...  # type: ignore[misc]  # the members are listed in dispatch.pxi

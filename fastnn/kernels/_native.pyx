@@ -10,6 +10,7 @@
 include "matrix.pxi"
 include "rows.pxi"
 include "dense.pxi"
+include "bundles.pxi"
 include "activations.pxi"
 include "batchnorm.pxi"
 include "layernorm.pxi"

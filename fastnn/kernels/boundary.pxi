@@ -9,6 +9,7 @@ cdef extern from "cpu.h":
     bint cpu_has_avx512()
 
 VECTOR_LANES = LANES
+BUNDLE_SAMPLES = BUNDLE
 OPENMP = bool(HAS_OPENMP)
 
 
@@ -23,7 +24,7 @@ def openmp_limits():
 cpdef Py_ssize_t scratch_bytes(Py_ssize_t widest, Py_ssize_t outputs):
     cdef Py_ssize_t reals = max(<Py_ssize_t>PRODUCT_SCRATCH + PATCH_SCRATCH,
                                 <Py_ssize_t>(sizeof(Column) // sizeof(vec)) * (widest + LANES),
-                                (2 * outputs + 3) * LOSS_ROWS)
+                                (2 * outputs + 3) * BUNDLE)
     return (reals * sizeof(real) // CACHE_LINE + 1) * CACHE_LINE
 
 

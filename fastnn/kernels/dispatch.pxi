@@ -17,6 +17,11 @@ cpdef enum Kernel:
     K_MATMUL_BY_TRANSPOSE
     K_GATED_INPUT_GRADIENT
     K_TRANSPOSE_MATMUL
+    K_BUNDLE_UP
+    K_GATHER_BUNDLED_COLUMN
+    K_BUNDLED_FORWARD
+    K_BUNDLED_INPUT_GRADIENT
+    K_BUNDLED_PARAMETER_GRADIENTS
     K_RELU_FORWARD
     K_RELU_BACKWARD
     K_RELU_DROPOUT_BACKWARD
@@ -51,6 +56,7 @@ cpdef enum Kernel:
     K_AVERAGE_POOL
     K_AVERAGE_POOL_GRADIENT
     K_LOSS
+    K_BUNDLED_LOSS
     K_TALLY_LOSS
     K_TALLY_PENALTY
     K_TALLY_GRADIENT
@@ -95,6 +101,16 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         gated_input_gradient(x[0], x[1], x[2], x[3], n[0], n[1] != 0, at)
     elif kernel == K_TRANSPOSE_MATMUL:
         transpose_matmul(x[0], x[1], x[2], at)
+    elif kernel == K_BUNDLE_UP:
+        bundle_up(x[0], x[1])
+    elif kernel == K_GATHER_BUNDLED_COLUMN:
+        gather_bundled_column(x[0], x[1], <int>n[0], at)
+    elif kernel == K_BUNDLED_FORWARD:
+        bundled_forward(x[0], x[1], x[2].data, x[3], n[0] != 0)
+    elif kernel == K_BUNDLED_INPUT_GRADIENT:
+        bundled_input_gradient(x[0], x[1], x[2], x[3])
+    elif kernel == K_BUNDLED_PARAMETER_GRADIENTS:
+        bundled_parameter_gradients(x[0], x[1], x[2], row(x[3], 0), at.adding, <vec*>at.scratch)
     elif kernel == K_RELU_FORWARD:
         each(relu, x[0], x[0], 0, x[1])
     elif kernel == K_RELU_BACKWARD:
@@ -166,6 +182,8 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         pool(AVERAGE_POOL_GRADIENT, NOTHING, NOTHING, x[0], x[1], window(n))
     elif kernel == K_LOSS:
         loss(<int>n[0], x[0], x[1], x[2], x[3], x[4], n[1], at)
+    elif kernel == K_BUNDLED_LOSS:
+        bundled_loss(<int>n[0], x[0], x[1], x[2], x[3], x[4], n[1], at)
     elif kernel == K_TALLY_LOSS:
         at.step.loss = grand_total(x[0]) / at.step.rows
     elif kernel == K_TALLY_PENALTY:

@@ -1,12 +1,8 @@
-# Each loss with its gradient. A network often has few outputs, so rows are transposed first: here
-# a vector holds one output of LANES different samples, and sums over outputs are plain loops.
+# Each loss with its gradient. A network often has few outputs, so a loss takes a bundle of samples
+# at a time: a vector holds one output of several samples, and sums over outputs are plain loops.
 
 cdef enum:  # in the order of LOSSES in _builds.py
     MSE, MAE, HUBER, POISSON, BINARY_CROSS_ENTROPY, CROSS_ENTROPY
-
-cdef enum:
-    GROUP = 4  # vectors of samples at a time, which hides the latency of exp and log
-    LOSS_ROWS = GROUP * LANES
 
 
 cdef inline vec sign(vec x) noexcept nogil:
@@ -35,84 +31,109 @@ cdef inline vec element_loss(int kind, vec* z, vec y, vec delta) noexcept nogil:
     return relu(logit, logit, logit) - logit * y + vlog(1 + exponential)
 
 
-cdef inline vec exp_of(vec z, vec _, vec _setting) noexcept nogil:
-    return vexp(z)
-
-
-cdef inline void softmax_loss(Matrix Z, Matrix Y, real smoothing, const vec* scale,
-                              vec* value) noexcept nogil:
-    """The same for cross-entropy, over all outputs of a group of samples, and times `scale`."""
+cdef inline void softmax_loss(Matrix Z, Matrix Y, const vec* scale, vec* value,
+                              Matrix dZ) noexcept nogil:
+    """The same for cross-entropy, over all outputs, and times `scale`."""
     cdef Py_ssize_t j, v
-    cdef vec[GROUP] total, mass
-    cdef vec target, top, targets, logits
-    cdef real keep = 1 - smoothing, spread = smoothing / Z.rows
-    for v in range(GROUP):
-        top = row(Z, 0)[v]
-        for j in range(1, Z.rows):
-            top = larger(row(Z, j)[v], top)
-        targets = logits = splat(0)
-        for j in range(Z.rows):
-            target = row(Y, j)[v] = fused(row(Y, j)[v], splat(keep), splat(spread))
-            row(Z, j)[v] -= top
-            targets = targets + target
-            logits = logits - target * row(Z, j)[v]
-        mass[v], value[v] = targets, logits
-    each(exp_of, Z, Z, 0, Z)
-    for v in range(GROUP):
-        total[v] = row(Z, 0)[v]
+    cdef vec[BUNDLE_VECTORS] top, total, mass, logits
+    cdef vec z
+    for v in range(BUNDLE_VECTORS):
+        top[v] = row(Z, 0)[v]
+        total[v] = mass[v] = logits[v] = splat(0)
     for j in range(1, Z.rows):
-        for v in range(GROUP):
-            total[v] += row(Z, j)[v]
-    for v in range(GROUP):
-        value[v] += mass[v] * vlog(total[v])
+        for v in range(BUNDLE_VECTORS):
+            top[v] = larger(row(Z, j)[v], top[v])
+    for j in range(Z.rows):
+        for v in range(BUNDLE_VECTORS):
+            z = row(Z, j)[v] - top[v]
+            mass[v] += row(Y, j)[v]
+            logits[v] -= row(Y, j)[v] * z
+            row(dZ, j)[v] = vexp(z)
+            total[v] += row(dZ, j)[v]
+    for v in range(BUNDLE_VECTORS):
+        value[v] = logits[v] + mass[v] * vlog(total[v])
         mass[v] = mass[v] / total[v]
     for j in range(Z.rows):
-        for v in range(GROUP):
-            row(Z, j)[v] = (row(Z, j)[v] * mass[v] - row(Y, j)[v]) * scale[v]
+        for v in range(BUNDLE_VECTORS):
+            row(dZ, j)[v] = (row(dZ, j)[v] * mass[v] - row(Y, j)[v]) * scale[v]
+
+
+cdef inline void class_shares(Matrix y, real smoothing, Matrix Y) noexcept nogil:
+    """`y` is one row of class indices, or has a row for each class; then it may be Y."""
+    cdef Py_ssize_t j, v
+    cdef vec keep = splat(1 - smoothing), spread = splat(smoothing / Y.rows)
+    for j in range(Y.rows):
+        for v in range(BUNDLE_VECTORS):
+            if y.rows == Y.rows:
+                row(Y, j)[v] = fused(row(y, j)[v], keep, spread)
+            else:
+                row(Y, j)[v] = where_equal(row(y, 0)[v], splat(j), keep + spread, spread)
+
+
+cdef void loss_of_bundle(int kind, Matrix Z, Matrix y, const vec* weights, vec* value, Matrix dZ,
+                         real setting, const Context* at) noexcept nogil:
+    """`setting` is Huber's delta or the label smoothing. dZ may be Z."""
+    cdef Py_ssize_t j, v
+    cdef Matrix Y = Matrix(at.scratch, Z.rows, BUNDLE, BUNDLE)
+    cdef vec[BUNDLE_VECTORS] weight, scale
+    cdef vec z
+    cdef real per_output = 1.0 if kind == CROSS_ENTROPY else 1.0 / Z.rows
+    cdef real per_row = 1 / at.step.rows
+    for v in range(BUNDLE_VECTORS):
+        weight[v] = (weights[v] if weights else splat(1)) * per_output
+        scale[v] = weight[v] * per_row
+    if kind == CROSS_ENTROPY:
+        class_shares(y, setting, Y)
+        softmax_loss(Z, Y, scale, value, dZ)
+    else:
+        for v in range(BUNDLE_VECTORS):
+            value[v] = splat(0)
+            for j in range(Z.rows):
+                z = row(Z, j)[v]
+                value[v] += element_loss(kind, &z, row(y, j)[v], splat(setting))
+                row(dZ, j)[v] = z * scale[v]
+    for v in range(BUNDLE_VECTORS):
+        value[v] *= weight[v]
 
 
 cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses, Matrix dout,
                real setting, const Context* at) noexcept nogil:
-    """`setting` is Huber's delta or the label smoothing. `y` may be one column of class indices."""
-    cdef Py_ssize_t group, first, count, j, v, outputs = out.columns
-    cdef Matrix Z = Matrix(at.scratch, outputs, LOSS_ROWS, LOSS_ROWS)
-    cdef Matrix Y = Matrix(at.scratch + outputs * LOSS_ROWS, outputs, LOSS_ROWS, LOSS_ROWS)
-    cdef vec* labels = row(Y, outputs)
-    cdef vec* weight = row(Y, outputs + 1)
-    cdef vec* value = row(Y, outputs + 2)
-    cdef vec[GROUP] scale
-    cdef real per_output = 1.0 if kind == CROSS_ENTROPY else 1.0 / outputs
-    cdef real per_row = 1 / at.step.rows
-
-    for group in range(pieces_of(out.rows, LOSS_ROWS)):
-        first = group * LOSS_ROWS
-        count = min(<Py_ssize_t>LOSS_ROWS, out.rows - first)
-        if count < LOSS_ROWS:  # the lanes without a sample must hold numbers too
-            clear(Matrix(at.scratch, 2 * outputs + 3, LOSS_ROWS, LOSS_ROWS))
-        if weights.data:
+    """For ordinary matrices, which it transposes into bundles and back."""
+    cdef Py_ssize_t i, j, first, count, outputs = out.columns
+    cdef Matrix room = Matrix(at.scratch, 2 * outputs + 3, BUNDLE, BUNDLE)  # Y comes first
+    cdef Matrix Z = row_block(room, outputs, outputs)
+    cdef Matrix Y = row_block(room, 0 if y.columns == outputs else 2 * outputs, y.columns)
+    cdef vec* weight = row(room, 2 * outputs + 1) if weights.data else NULL
+    cdef vec* value = row(room, 2 * outputs + 2)
+    for i in range(pieces_of(out.rows, BUNDLE)):
+        first = i * BUNDLE
+        count = min(<Py_ssize_t>BUNDLE, out.rows - first)
+        if count < BUNDLE:  # the lanes without a sample must hold numbers too
+            clear(room)
+        if weight:
             transpose(cell(weights, first, 0), weights.stride, count, 1, <real*>weight, 0)
-        transpose(cell(y, first, 0), y.stride, count, y.columns,
-                  Y.data if y.columns == outputs else <real*>labels, Y.stride)
-        transpose(cell(out, first, 0), out.stride, count, outputs, Z.data, Z.stride)
-        if y.columns != outputs:
-            for j in range(outputs):
-                for v in range(GROUP):
-                    row(Y, j)[v] = where_equal(labels[v], splat(j), splat(1), splat(0))
-
-        for v in range(GROUP):
-            weight[v] = (weight[v] if weights.data else splat(1)) * per_output
-            scale[v] = weight[v] * per_row
-        if kind == CROSS_ENTROPY:
-            softmax_loss(Z, Y, setting, scale, value)
-        else:
-            for v in range(GROUP):
-                value[v] = splat(0)
-                for j in range(outputs):
-                    value[v] += element_loss(kind, &row(Z, j)[v], row(Y, j)[v], splat(setting))
-                    row(Z, j)[v] *= scale[v]
-        for v in range(GROUP):
-            value[v] *= weight[v]
-
-        transpose(Z.data, Z.stride, outputs, count, cell(dout, first, 0), dout.stride)
+        transpose(cell(y, first, 0), y.stride, count, y.columns, Y.data, BUNDLE)
+        transpose(cell(out, first, 0), out.stride, count, outputs, Z.data, BUNDLE)
+        loss_of_bundle(kind, Z, Y, weight, value, Z, setting, at)
+        transpose(Z.data, BUNDLE, outputs, count, cell(dout, first, 0), dout.stride)
         for j in range(count):
             row(row_losses, first + j)[0] = splat((<real*>value)[j])
+
+
+cdef void bundled_loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix total, Matrix dout,
+                       real setting, const Context* at) noexcept nogil:
+    """`total` gets the sum of the samples' losses."""
+    cdef Py_ssize_t i, j, v, lane
+    cdef vec[BUNDLE_VECTORS] value
+    cdef vec sums = splat(0)
+    for i in range(out.rows):
+        loss_of_bundle(kind, one_bundle(out, i), one_bundle(y, i),
+                       row(weights, i) if weights.data else NULL, value, one_bundle(dout, i),
+                       setting, at)
+        for lane in range(at.samples - at.first_sample - i * BUNDLE, BUNDLE):  # past the batch's end
+            (<real*>value)[lane] = 0
+            for j in range(units_in(dout)):
+                cell(dout, i, j * BUNDLE + lane)[0] = 0
+        for v in range(BUNDLE_VECTORS):
+            sums += value[v]
+    deliver(total, 0, in_first_lane(lane_sum(sums)), at.adding)

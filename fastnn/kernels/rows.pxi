@@ -8,7 +8,7 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 
 cdef enum:
     SHUFFLE_ROUNDS = 4
-    SHUFFLE_CHUNK = 320
+    SHUFFLE_CHUNK = 64
     LINES_AHEAD = 48
 
 ctypedef fused stored:
@@ -94,7 +94,11 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
     cdef const stored* values
     cdef real* target
     cdef bint as_it_is = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
-    # Inputs as short as in these two cases were prefetched by pick_rows.
+    # Inputs as short as in these three cases were prefetched by pick_rows.
+    if out.stride == 1:
+        for i in range(out.rows):
+            out.data[i] = <real>data[row_number(picked, i) * row_step]
+        return
     if out.columns == 1:
         for i in range(out.rows):
             row(out, i)[0] = in_first_lane(<real>data[row_number(picked, i) * row_step])

@@ -16,6 +16,8 @@ cdef enum:  # how an operand follows the split
     PARTIAL  # each task has a copy of its own to sum into
     LOCAL    # the block's rows, which no other stage needs: each thread reuses one block's worth
     PANELS   # the block's columns, which only this thread ever needs: stored apart from the others
+    BUNDLES        # as ROWS, for a bundled matrix
+    LOCAL_BUNDLES  # as LOCAL
 
 cdef struct Operand:
     int64_t address, rows, columns, stride, split
@@ -57,6 +59,11 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
     elif operand.split == ROWS:
         scale = max(scale, 1)
         data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
+    elif operand.split == LOCAL_BUNDLES:
+        data, rows = <char*>at.scratch + operand.address, pieces_of(count, BUNDLE)
+    elif operand.split == BUNDLES:
+        data += first // BUNDLE * operand.stride * sizeof(real)
+        rows = pieces_of(count, BUNDLE)
     else:
         if scale:
             rows = scale * at.samples
@@ -75,9 +82,10 @@ cdef void run_span(const Call* calls, const Stage* stage, Py_ssize_t begin, Py_s
     cdef Matrix matrices[MOST_OPERANDS]
     cdef const Call* call
     cdef Py_ssize_t c, i, count, first, block
+    cdef Py_ssize_t unit = 32 if stage.block >= 96 else 1
     first, block = begin, end - begin
     if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
-        block = min(stage.block, even_share(block, stage.block, 32 if stage.block >= 96 else 1))
+        block = min(stage.block, even_share(block, stage.block, max(unit, stage.unit)))
     while first < end:
         count = min(block, end - first)
         at.first_sample = 0 if stage.extent else first

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bundles.h"
 #include "hash.h"
 #include "product.h"
 #include "team.h"
@@ -60,6 +61,41 @@ static void check_product(int rows, int depth, int columns, int flags) {
             CHECK(isnan(AT(expected, i, j)) ? isnan(AT(C, i, j)) : AT(C, i, j) == AT(expected, i, j),
                   "product %d x %d x %d, flags %d, at (%d, %d)\n", rows, depth, columns, flags, i, j);
     free(A.data), free(B.data), free(bias.data), free(C.data), free(expected.data), free(gate.data);
+}
+
+/* The same values as two bundles. */
+static Matrix bundled(Matrix M) {
+    Matrix bundles = random_matrix(2, M.columns * BUNDLE);
+    for (int i = 0; i < 2 * BUNDLE; i++)
+        for (int j = 0; j < M.columns; j++) AT(bundles, i / BUNDLE, j * BUNDLE + i % BUNDLE) = AT(M, i, j);
+    return bundles;
+}
+
+static int are_equal(Matrix A, Matrix B) {
+    for (int i = 0; i < A.rows; i++)
+        for (int j = 0; j < A.columns; j++)
+            if (AT(A, i, j) != AT(B, i, j)) return 0;
+    return 1;
+}
+
+/* Against the ordinary products, which are checked above. */
+static void check_bundles(int inputs, int units) {
+    Matrix A = random_matrix(2 * BUNDLE, inputs), Z = random_matrix(2 * BUNDLE, units);
+    Matrix Wt = random_matrix(inputs, units), bias = random_matrix(1, units);
+    Matrix dA = random_matrix(A.rows, inputs), dWt = random_matrix(inputs, units);
+    Matrix found_Z = bundled(Z), found_dA = bundled(dA), found_dWt = random_matrix(inputs, units);
+    product(A, Wt, bias.data, Z, THEN_RELU, scratch);
+    multiply(&(Product){Z, Wt, dA, NULL, TRANSPOSE_B, A, 1}, scratch);
+    product(A, Z, NULL, dWt, TRANSPOSE_A, scratch);
+
+    bundled_forward(bundled(A), Wt, bias.data, found_Z, 1);
+    bundled_input_gradient(found_Z, Wt, bundled(A), found_dA);
+    bundled_parameter_gradients(bundled(A), found_Z, found_dWt, row(bias, 0), 0, (vec *)scratch);
+    for (int i = 0; i < Z.rows; i++)
+        for (int j = 0; j < units; j++) bias.data[j] -= AT(Z, i, j);
+    CHECK(are_equal(found_Z, bundled(Z)) && are_equal(found_dA, bundled(dA)) &&
+              are_equal(found_dWt, dWt) && are_equal(bias, matrix_with_zeros(1, units, 100)),
+          "bundles of %d inputs and %d units\n", inputs, units);
 }
 
 static void check_transpose(int rows, int columns) {
@@ -125,6 +161,8 @@ int main(void) {
     }
     for (int rows = 1; rows <= 2 * LANES + 1; rows++)
         for (int columns = 1; columns <= 2 * LANES + 1; columns++) check_transpose(rows, columns);
+    for (int inputs = 1; inputs <= 13; inputs++)
+        for (int units = 1; units <= 18; units++) check_bundles(inputs, units);
     for (real size = 1e-12; size < 80; size *= 1.01) check_maths(size);
     CHECK(isnan(vexp(splat(NAN))[0]) && isnan(vtanh(splat(NAN))[0]) && isnan(vlog(splat(NAN))[0]),
           "NaN was lost\n");
