@@ -49,12 +49,21 @@ INLINE void prefetch_run(const void *start, const ptrdiff_t bytes) {
     __asm__ volatile(""); /* or GCC may drop a loop that only prefetches */
 }
 
-INLINE void copy_vectors(vec *to, const vec *from, ptrdiff_t count) {
+INLINE void copy_run(real *to, const real *from, ptrdiff_t count) {
+    if (count < LANES) {
+        for (ptrdiff_t j = 0; j < count; j++) to[j] = from[j];
+        return;
+    }
 #pragma GCC unroll 4
-    for (ptrdiff_t j = 0; j < count; j++) to[j] = from[j];
+    for (ptrdiff_t j = 0; j < count - LANES; j += LANES) *(vec *)(to + j) = *(const vec *)(from + j);
+    /* The last vector may overlap the one before it. */
+    *(vec *)(to + count - LANES) = *(const vec *)(from + count - LANES);
 }
 
 INLINE vec rectified(vec z) { return larger(splat(0), z); } /* NaN stays */
+
+/* ReLU and its backward pass, as formulas for `each`. */
+INLINE vec relu(vec z, vec unused, vec setting) { return rectified(z); }
 
 INLINE vec gated(vec x, vec gate, vec scale) {
     return where_less(splat(0), gate, scale * x, splat(0));

@@ -40,8 +40,6 @@ static void swapped_product(const Product *p, void (*multiply)(const Product *, 
     }
 }
 
-INLINE vec just_rectified(vec z, vec unused, vec setting) { return rectified(z); }
-
 /* `scratch` holds PRODUCT_SCRATCH reals. A product with TRANSPOSE_A has no bias, ReLU or gate. */
 INLINE void multiply(const Product *p, real *scratch) {
     const Matrix C = p->C;
@@ -51,7 +49,7 @@ INLINE void multiply(const Product *p, real *scratch) {
     const int thin = C.columns < 2 * LANES && C.columns < C.rows && depth >= 32;
     if (can_skip_zeros(p->A, C.rows, depth, C.columns)) {
         sparse_product(p, scratch);
-        if (p->flags & THEN_RELU) each(just_rectified, C, C, 0, C);
+        if (p->flags & THEN_RELU) each(relu, C, C, 0, C);
         if (p->gate.data) each(gated, C, p->gate, p->scale, C);
     } else if (can_swap && depth >= 48 && can_skip_zeros(p->B, C.columns, depth, C.rows)) {
         swapped_product(p, sparse_product, scratch);

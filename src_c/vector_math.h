@@ -13,16 +13,13 @@
 #define LN2_HIGH BY_PRECISION(0.693359375, 0.6931471803691238)
 #define LN2_LOW BY_PRECISION(-2.1219444005469057e-4, 1.9082149292705877e-10)
 
-/* Writes e^x as scale (1 + result), where scale is a power of two and result is small. */
+/* Writes e^x, for x within vexp's bounds, as scale (1 + result), where scale is a power of two and
+ * result is small. */
 INLINE vec split_exp(vec x, vec *scale) {
     static const double inverse_factorial[] = {
         1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
         1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
     const int degree = BY_PRECISION(7, 13);
-    /* At these bounds scale becomes exactly zero or infinity. */
-    const vec low = splat(BY_PRECISION(-88, -709)), high = splat(BY_PRECISION(89, 710));
-    x = larger(low, lesser(high, x));
-
     vec rounded = fused(x, splat(1.4426950408889634), splat(ROUNDER));
     vec power = rounded - ROUNDER;
     vec rest = fused(power, splat(-LN2_LOW), fused(power, splat(-LN2_HIGH), x));
@@ -38,7 +35,9 @@ INLINE vec split_exp(vec x, vec *scale) {
 }
 
 INLINE vec vexp(vec x) {
-    vec scale, small = split_exp(x, &scale);
+    /* At these bounds scale becomes exactly zero or infinity. */
+    const vec low = splat(BY_PRECISION(-88, -709)), high = splat(BY_PRECISION(89, 710));
+    vec scale, small = split_exp(larger(low, lesser(high, x)), &scale);
     return scale * (1 + small);
 }
 

@@ -17,6 +17,9 @@ MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread m
 # core that uses them.
 CACHED = 2**21
 WHOLE = 2**40
+# A core's prefetcher runs on past the end of what it reads, and takes lines that another core is
+# using. So gaps follow panels (in rows) and, in a team, every shared matrix (in bytes).
+PANEL_GAP, MATRIX_GAP = 40, 69 * CACHE_LINE
 
 
 def size_blocks(stage: Stage, plan: Planner) -> None:
@@ -104,7 +107,7 @@ def _layout(matrix: Matrix, one_team: bool) -> int:
     return PANELS if one_team and _only_by_columns(matrix) else SHARED
 
 
-def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> tuple[int, int]:
+def place(plan: Planner, threads: int) -> tuple[int, int]:
     """Sets each address to an offset, and returns the bytes needed: shared, and for each thread.
 
     A matrix that lives within one stage of rows is LOCAL: each thread needs one block of it. One
@@ -112,7 +115,8 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
     reads part of a row prefetches the rest and takes it from its neighbour. That needs the same
     blocks in every stage, and so `one_team` of threads for the whole step.
     """
-    matrices = [matrix for matrix in matrices if matrix.uses or matrix.kept]
+    rows, itemsize, one_team = plan.program.rows, plan.itemsize, not plan.program.interludes
+    matrices = [matrix for matrix in plan.temporaries if matrix.uses or matrix.kept]
     owners = _take_over_dead_inputs(matrices)
     small = sum(m.size(rows if m.batched else m.copies) for m in matrices) <= CACHED
     shared: list[tuple[int, int, int, Matrix]] = []
@@ -131,7 +135,10 @@ def place(matrices: list[Matrix], rows: int, itemsize: int, one_team: bool) -> t
             lives, times = shared, [use.stage.phase for use in uses]
         size = matrix.size(samples) * itemsize
         if matrix.layout == PANELS:  # see `panel` in kernels/stages.pxi
-            size += size // 8 + samples * matrix.rows * CACHE_LINE
+            row_bytes = matrix.stride * itemsize
+            size = (samples * matrix.rows + PANEL_GAP) * (row_bytes + row_bytes // 8 + CACHE_LINE)
+        if threads > 1 and matrix.layout != LOCAL:
+            size += MATRIX_GAP
         size = -(-size // CACHE_LINE) * CACHE_LINE
         lives.append((min(times), max(times), size, matrix))
 

@@ -96,8 +96,7 @@ class NativeRunner(Runner):
         )
 
     def _allocate(self, plan: Planner, threads: int) -> np.ndarray:
-        one_team = not self.program.interludes
-        shared, local = layout.place(plan.temporaries, self.program.rows, plan.itemsize, one_team)
+        shared, local = layout.place(plan, threads)
         widest = max((matrix.columns for matrix in plan.temporaries), default=0)
         scratch = plan.native.scratch_bytes(widest, plan.outputs)
         purpose = f"a batch of {self.program.rows:,} rows"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,6 @@ CHUNK_ELEMENTS = 2**17
 CACHED_BYTES = 2**17
 
 
-def _are_many_small_labels(array: np.ndarray) -> bool:
-    whole_numbers = array.dtype.kind in "iu" and array.itemsize > 1 and array.size == len(array)
-    return whole_numbers and array.nbytes > CACHED_BYTES and 0 <= array.min() <= array.max() < 256
-
-
 class Source:
     """Rows of an array. `shape` is that of one row."""
 
@@ -34,6 +30,15 @@ class Source:
     def take(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.array[rows]
 
+    @cached_property
+    def _as_bytes(self) -> np.ndarray | None:
+        """Many small labels. As bytes they stay in the cache, in whatever order they are read."""
+        array = self.array
+        are_labels = array.dtype.kind in "iu" and array.itemsize > 1 and array.size == self.rows
+        if are_labels and array.nbytes > CACHED_BYTES and array.min() >= 0 and array.max() < 256:
+            return array.astype(np.uint8).reshape(self.rows)
+        return None
+
     def bindings(self, place: int) -> list[tuple[int, np.ndarray]] | None:
         """The arrays that let the kernels read the rows, or None if only Python can."""
         array = self.array
@@ -43,9 +48,8 @@ class Source:
             if not array[0].flags.c_contiguous:
                 return None
             array = array.reshape(self.rows, -1)
-        if place == TARGETS and _are_many_small_labels(array):
-            # Bytes stay in the cache, in whatever order they are read.
-            array = array.astype(np.uint8)
+        if place == TARGETS and self._as_bytes is not None:
+            array = self._as_bytes
         return [(place, array.view(array.dtype.type))]  # the view drops an explicit byte order
 
     def chunks(self) -> Iterator[tuple[int, np.ndarray]]:

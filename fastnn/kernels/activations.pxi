@@ -1,14 +1,7 @@
 # Each activation and its gradient, as formulas for `each`. A gradient takes the output `a` where
 # that is enough, so that the output may overwrite the input `z`.
-
-
-cdef inline vec relu(vec z, vec _, vec _setting) noexcept nogil:
-    return rectified(z)
-
-
-cdef inline vec relu_gradient(vec da, vec a, vec scale) noexcept nogil:
-    # `scale` is 1, or 1 / (1 - p) where `a` has been through dropout; see _engine/fusion.py.
-    return gated(da, a, scale)
+#
+# ReLU's two, `relu` and `gated`, are in src_c/matrix.h, since products apply them too.
 
 
 cdef inline vec leaky_relu(vec z, vec _, vec slope) noexcept nogil:

@@ -114,9 +114,9 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_RELU_FORWARD:
         each(relu, x[0], x[0], 0, x[1])
     elif kernel == K_RELU_BACKWARD:
-        each(relu_gradient, x[0], x[1], 1, x[2])
+        each(gated, x[0], x[1], 1, x[2])
     elif kernel == K_RELU_DROPOUT_BACKWARD:
-        each(relu_gradient, x[0], x[1], n[0], x[2])
+        each(gated, x[0], x[1], n[0], x[2])
     elif kernel == K_LEAKY_RELU_FORWARD:
         each(leaky_relu, x[0], x[0], n[0], x[1])
     elif kernel == K_LEAKY_RELU_BACKWARD:

@@ -50,8 +50,8 @@ cdef extern from "product.h" nogil:
     enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, ROWS_AHEAD, LINE
     vec* row(Matrix M, Py_ssize_t i)
     void prefetch_run(const void* start, Py_ssize_t bytes)
-    void copy_vectors(vec* target, const vec* source, Py_ssize_t count)
-    vec rectified(vec z)
+    void copy_run(real* target, const real* source, Py_ssize_t count)
+    vec relu(vec z, vec _, vec _setting)
     vec gated(vec x, vec gate, vec scale)
     void multiply(const Product* p, real* scratch)
     void dot_products(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, real* scratch)
@@ -86,6 +86,7 @@ cdef struct Context:  # where a kernel's block lies in the whole
     real* scratch
     Py_ssize_t first_sample, first_column
     Py_ssize_t samples_before, samples  # the batch, or a part of it; see `run_part_of_task`
+    bint same_batch_size  # as the step before
     bint adding  # an earlier block has already written to this task's partial sums
 
 
@@ -124,18 +125,6 @@ cdef inline void clear(Matrix M) noexcept nogil:
     for i in range(M.rows):
         for j in range(vectors(M)):
             row(M, i)[j] = splat(0)
-
-
-cdef inline void copy_run(real* target, const real* source, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t j
-    if count < LANES:
-        for j in range(count):
-            target[j] = source[j]
-        return
-    for j in range((count - 1) // LANES):
-        (<vec*>target)[j] = (<const vec*>source)[j]
-    # The last vector may overlap the one before it.
-    (<vec*>(target + count - LANES))[0] = (<const vec*>(source + count - LANES))[0]
 
 
 cdef inline vec plus(vec x, vec y, vec _) noexcept nogil:

@@ -84,7 +84,6 @@ cdef inline double run_stage(Job* job, const Stage* stage, Py_ssize_t thread, Py
                              long long phase, Context* at) noexcept nogil:
     """Returns what `run_share` does, if the whole team shared this stage."""
     cdef Py_ssize_t members = min(threads, stage.most_threads)
-    cdef bint same_batch
     if thread >= members:
         pass
     elif stage.by_samples_too and members >= 2 * stage.tasks:
@@ -92,8 +91,7 @@ cdef inline double run_stage(Job* job, const Stage* stage, Py_ssize_t thread, Py
     elif stage.tasks:
         run_tasks(job, stage, thread, members, phase, at)
     elif threads == 1 and job.remembered and extent_of(stage, at) <= stage.block:
-        same_batch = at.step > job.steps and (at.step - 1).rows == at.step.rows
-        run_whole(job.calls, stage, job.remembered, same_batch, at)
+        run_block(job.calls, stage, 0, extent_of(stage, at), 0, False, job.remembered, at)
     elif members == 1:
         run_span(job.calls, stage, 0, extent_of(stage, at), 0, at)
     elif members < threads:
@@ -117,6 +115,7 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     for step in range(job.step_count):
         at.step = &job.steps[step]
         at.samples_before, at.samples = 0, <Py_ssize_t>at.step.rows
+        at.same_batch_size = step > 0 and (at.step - 1).rows == at.step.rows
         if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
             stop_after(&job.team, step)
         for s in range(job.stage_count):

@@ -9,6 +9,7 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 cdef enum:
     SHUFFLE_ROUNDS = 4
     SHUFFLE_CHUNK = 64
+    HEAD_BYTES = 256  # of a row are prefetched; the CPU's own prefetcher follows on
     LINES_AHEAD = 48
 
 ctypedef fused stored:
@@ -49,6 +50,7 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
     cdef Py_ssize_t i, chunk, done, count, number
     cdef Source inputs = at.sources[INPUTS]
+    cdef bint short_rows = inputs.row_stride <= HEAD_BYTES
     cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
@@ -72,7 +74,8 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
             while index[i] >= n:  # two digits count a little past n: walk on until back inside
                 scramble(&s, index + i, 1)
             number = numbers[done + i] = subset[index[i]] if subset else index[i]
-            prefetch(inputs.data + number * inputs.row_stride)
+            if short_rows:
+                prefetch(inputs.data + number * inputs.row_stride)
 
 
 cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
@@ -89,8 +92,8 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
                        Matrix out) noexcept nogil:
     cdef Py_ssize_t i, j, step = source.column_stride // <Py_ssize_t>sizeof(stored)
     cdef Py_ssize_t row_step = source.row_stride // <Py_ssize_t>sizeof(stored)
-    cdef Py_ssize_t lines = out.columns * sizeof(stored) // CACHE_LINE + 1 if step == 1 else 1
-    cdef Py_ssize_t ahead = max(1, LINES_AHEAD // lines)
+    cdef Py_ssize_t head = min(out.columns * sizeof(stored) if step == 1 else 1, <size_t>HEAD_BYTES)
+    cdef Py_ssize_t ahead = LINES_AHEAD // pieces_of(head, CACHE_LINE)
     cdef const stored* values
     cdef real* target
     cdef bint as_it_is = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
@@ -111,13 +114,12 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
 
     for i in range(-ahead, out.rows):
         if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
-            prefetch_run(data + row_number(picked, i + ahead) * row_step, lines * CACHE_LINE)
+            values = data + row_number(picked, i + ahead) * row_step
+            prefetch_run(values, head)
+            prefetch(values + (out.columns - 1) * step)  # which may be on the next page
         if i < 0:
             continue
         values, target = data + row_number(picked, i) * row_step, cell(out, i, 0)
-        if as_it_is and out.columns % LANES == 0:
-            copy_vectors(<vec*>target, <const vec*>values, vectors(out))
-            continue
         row(out, i)[vectors(out) - 1] = splat(0)
         if as_it_is:
             copy_run(target, <const real*>values, out.columns)

@@ -8,6 +8,7 @@
 cdef enum:
     MOST_OPERANDS = 8
     MOST_NUMBERS = 10
+    PANEL_GAP = 40  # see _engine/layout.py
 
 cdef enum:  # how an operand follows the split
     WHOLE    # not at all
@@ -46,7 +47,7 @@ cdef inline Matrix panel(real* data, Py_ssize_t first, Py_ssize_t count, Py_ssiz
     """As in _engine/memory.py, long rows take an odd number of lines: one more in eight at most."""
     cdef Py_ssize_t lines = pieces_of(count, LINE)
     cdef Py_ssize_t start = first + first // (8 * LINE) * LINE
-    return Matrix(data + start * most_rows, rows, count,
+    return Matrix(data + start * (most_rows + PANEL_GAP), rows, count,
                   (lines | 1) * LINE if lines >= 8 else pieces_of(count, LANES) * LANES)
 
 
@@ -77,26 +78,32 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
     return Matrix(<real*>data, rows, columns, operand.stride)
 
 
+cdef inline void run_block(const Call* calls, const Stage* stage, Py_ssize_t first,
+                           Py_ssize_t count, Py_ssize_t task, bint adding, Matrix* remembered,
+                           Context* at) noexcept nogil:
+    """A tiny network would feel finding its blocks in every step, so they can be `remembered`."""
+    cdef Matrix found[MOST_OPERANDS]
+    cdef Matrix* matrices
+    cdef Py_ssize_t c, i
+    at.first_sample = 0 if stage.extent else first
+    at.first_column = first if stage.extent else 0
+    for c in range(stage.first_call, stage.end_call):
+        matrices = remembered + c * MOST_OPERANDS if remembered else found
+        for i in range(0 if remembered and at.same_batch_size else calls[c].operand_count):
+            matrices[i] = block_of(&calls[c].operands[i], first, count, task, at)
+        at.adding = adding and calls[c].sums
+        dispatch(<Kernel>calls[c].kernel, matrices, calls[c].numbers, at)
+
+
 cdef void run_span(const Call* calls, const Stage* stage, Py_ssize_t begin, Py_ssize_t end,
                    Py_ssize_t task, Context* at) noexcept nogil:
-    cdef Matrix matrices[MOST_OPERANDS]
-    cdef const Call* call
-    cdef Py_ssize_t c, i, count, first, block
-    cdef Py_ssize_t unit = 32 if stage.block >= 96 else 1
-    first, block = begin, end - begin
+    cdef Py_ssize_t c, i, first = begin, block = end - begin
+    cdef Py_ssize_t unit = max(stage.unit, 32 if stage.block >= 96 else 1)
     if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
-        block = min(stage.block, even_share(block, stage.block, max(unit, stage.unit)))
+        block = min(stage.block, even_share(block, stage.block, unit))
     while first < end:
-        count = min(block, end - first)
-        at.first_sample = 0 if stage.extent else first
-        at.first_column = first if stage.extent else 0
-        for c in range(stage.first_call, stage.end_call):
-            call = &calls[c]
-            for i in range(call.operand_count):
-                matrices[i] = block_of(&call.operands[i], first, count, task, at)
-            at.adding = call.sums and first > begin
-            dispatch(<Kernel>call.kernel, matrices, call.numbers, at)
-        first += count
+        run_block(calls, stage, first, min(block, end - first), task, first > begin, NULL, at)
+        first += block
 
     if begin == end and stage.tasks:  # no rows in a short batch: the partial sums are zero
         for c in range(stage.first_call, stage.end_call):
@@ -107,16 +114,3 @@ cdef void run_span(const Call* calls, const Stage* stage, Py_ssize_t begin, Py_s
 
 cdef inline Py_ssize_t extent_of(const Stage* stage, const Context* at) noexcept nogil:
     return stage.extent or at.samples
-
-
-cdef inline void run_whole(const Call* calls, const Stage* stage, Matrix* remembered,
-                           bint same_batch, Context* at) noexcept nogil:
-    """A stage of one block, on one thread. A tiny network would feel finding it in every step."""
-    cdef Py_ssize_t c, i
-    cdef Matrix* matrices
-    at.first_sample = at.first_column = at.adding = 0
-    for c in range(stage.first_call, stage.end_call):
-        matrices = remembered + c * MOST_OPERANDS
-        for i in range(0 if same_batch else calls[c].operand_count):
-            matrices[i] = block_of(&calls[c].operands[i], 0, extent_of(stage, at), 0, at)
-        dispatch(<Kernel>calls[c].kernel, matrices, calls[c].numbers, at)

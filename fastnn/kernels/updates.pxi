@@ -1,11 +1,19 @@
 # The optimizers' update rules, in place. Decoupled decay shrinks W by 1 - rate decay first.
 
 
+cdef inline Matrix in_long_rows(Matrix W, Matrix dW) noexcept nogil:
+    """Rows without gaps are one long row. Moments are always laid out like W."""
+    if W.columns == W.stride == dW.stride:
+        W.columns, W.rows = W.columns * W.rows, 1
+    return W
+
+
 cdef void sgd(Matrix W, Matrix dW, Matrix velocity, double decay, real momentum, double dampening,
               bint nesterov, const Step* step) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef real shrink = 1 - step.rate * decay, take = 1 - dampening
     cdef vec direction, v, minus_rate = splat(-step.rate)
+    W = in_long_rows(W, dW)
     for i in range(W.rows):
         claim_ahead(W, i)
         for j in range(vectors(W)):
@@ -23,6 +31,7 @@ cdef void rmsprop(Matrix W, Matrix dW, Matrix squares, double decay, real keep, 
     cdef Py_ssize_t i, j
     cdef real shrink = 1 - step.rate * decay
     cdef vec g, s, minus_rate = splat(-step.rate)
+    W = in_long_rows(W, dW)
     for i in range(W.rows):
         claim_ahead(W, i)
         for j in range(vectors(W)):
@@ -41,8 +50,7 @@ cdef void adam(Matrix W, Matrix dW, Matrix first, Matrix second, double decay, d
     cdef double root = sqrt(step.second_correction)
     cdef real corrected_eps = eps * root
     cdef vec g, m, v, minus_rate = splat(-step.rate * root / step.first_correction)
-    if W.columns == W.stride == dW.stride == first.stride == second.stride:
-        W.columns, W.rows = W.columns * W.rows, 1  # no gaps: one long row
+    W = in_long_rows(W, dW)
     for i in range(W.rows):
         claim_ahead(W, i)
         for j in range(vectors(W)):
