@@ -121,7 +121,7 @@ cdef class Plan:
         return step.loss == 0
 
 
-cdef Py_ssize_t describe(const Py_buffer* view, Operand* operand) noexcept:
+cdef Py_ssize_t describe(const Py_buffer* view, Operand* operand, bint in_vectors) noexcept:
     """Returns the bytes that a padded copy needs, or 0 if the kernels can use the array itself."""
     cdef Py_ssize_t size = view.itemsize, last = view.ndim - 1
     cdef Py_ssize_t rows = view.shape[0] if last else 1, columns = view.shape[last]
@@ -131,8 +131,8 @@ cdef Py_ssize_t describe(const Py_buffer* view, Operand* operand) noexcept:
     if size == 1:  # a mask, which is contiguous and needs no padding
         operand.stride = columns
         return 0
-    if (columns % LANES == 0 and view.strides[last] == size and row_bytes >= columns * size
-            and (operand.address | row_bytes) % sizeof(real) == 0):
+    if (not (in_vectors and columns % LANES) and view.strides[last] == size
+            and row_bytes >= columns * size and (operand.address | row_bytes) % sizeof(real) == 0):
         operand.stride = row_bytes // sizeof(real)
         return 0
     operand.stride = pieces_of(columns, LANES) * LANES
@@ -196,7 +196,7 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
                 continue
             operand = &call.operands[i]
             PyObject_GetBuffer(arrays[i], &views[i], PyBUF_STRIDES)
-            copy_bytes[i] = describe(&views[i], operand)
+            copy_bytes[i] = describe(&views[i], operand, kernel != K_DRAW_AND_APPLY_MASK)
             needed += copy_bytes[i]
             widest = max(widest, operand.columns)
             if letters[i] in b"rRU":

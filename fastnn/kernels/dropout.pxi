@@ -37,16 +37,17 @@ cdef void apply_mask(Matrix A, Matrix mask, Matrix out, double p) noexcept nogil
 
 cdef void draw_and_apply_mask(Matrix A, Matrix mask, Matrix out, double p, uint64_t seed,
                               const Context* at) noexcept nogil:
-    """`dropout` for callers who keep M, as bytes."""
+    """`dropout` for callers who keep M, as bytes. Needs no padding."""
     cdef Py_ssize_t i, j
     cdef uint32_t key
-    cdef int32_t threshold = drop_threshold(p)
+    cdef int32_t keep, threshold = drop_threshold(p)
+    cdef real scale = 1 / (1 - p)
     cdef uint8_t* kept
     for i in range(A.rows):
         key = <uint32_t>hash64(hash64(seed) + at.first_sample + i)
         kept = <uint8_t*>mask.data + i * mask.stride
         for j in range(A.columns):
-            kept[j] = <int32_t>(hash32(key) >> 8) >= threshold
+            keep = <int32_t>(hash32(key) >> 8) >= threshold
+            kept[j] = keep
+            cell(out, i, j)[0] = cell(A, i, j)[0] * (<real>keep * scale)
             key += GOLDEN
-        apply_mask(row_block(A, i, 1), Matrix(<real*>kept, 1, A.columns, 0),
-                   row_block(out, i, 1), p)
