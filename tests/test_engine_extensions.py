@@ -165,3 +165,21 @@ MISTAKES = {
 def test_mistakes_in_own_parts_are_named(message):
     with pytest.raises((TypeError, ValueError), match=message):
         fitted(X, y, **MISTAKES[message]())
+
+
+def test_a_gradient_under_another_name_gives_a_warning():
+    def misnamed(self, dy):
+        self.grad_a = (dy * self.x).sum(axis=0)
+        return dy * self.a
+
+    with pytest.warns(UserWarning, match=r"Own.backward did not set self.da"):
+        fitted(X, y, **spoiled(backward=misnamed))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gradient_that_is_really_zero_gives_none():
+    def zero(self, dy):
+        self.da = np.zeros(8)
+        return dy * self.a
+
+    assert fitted(X, y, **spoiled(backward=zero)).layers[4].a.tolist() == [1.5] * 8

@@ -19,6 +19,7 @@ class Parameter:
 
     value: Buffer
     gradient: Buffer
+    gradient_seen = False  # by the `backward` of a user's layer
 
     def __init__(self, name: str, shape: Shape, initial: Any, penalized: bool, learned: bool):
         self.name, self.shape, self.penalized, self.learned = name, shape, penalized, learned

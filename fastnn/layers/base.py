@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -84,6 +85,7 @@ class Layer:
     def __getattr__(self, name: str) -> Any:
         parameter, is_gradient = self._find(name)
         if parameter is not None and parameter.offset >= 0:
+            parameter.gradient_seen |= is_gradient
             return (parameter.gradient if is_gradient else parameter.value).array
         if parameter is not None and isinstance(parameter.start, np.ndarray) and not is_gradient:
             return parameter.start
@@ -164,14 +166,27 @@ class Layer:
         """`dx` is None where nothing needs the input's gradient."""
 
         def run(memory: Memory) -> None:
-            for gradient in self.gradients.values():
-                gradient[...] = 0
             batch = memory.read(dy)
-            result = self.backward(batch)
+            result = self._watched_backward(batch)
             if dx is not None:
                 memory.write(dx, self._checked_result("backward", result, (len(batch), *dx.shape)))
 
         program.python(run, dy, dx)
+
+    def _watched_backward(self, dy: np.ndarray) -> np.ndarray:
+        """A gradient stored under another name would leave its parameter silently untrained."""
+        gradients = self.gradients
+        for name, gradient in gradients.items():
+            gradient[...], self._parameters[name].gradient_seen = 0, False
+        result = self.backward(dy)
+        for name, gradient in gradients.items():
+            if self.trainable and not (self._parameters[name].gradient_seen or gradient.any()):
+                warnings.warn(
+                    f"{type(self).__name__}.backward did not set self.d{name}, so {name} learns "
+                    "nothing from this step",
+                    stacklevel=2,
+                )
+        return result
 
     def _checked_result(self, method: str, result: Any, shape: Shape) -> np.ndarray:
         if np.shape(result) != shape:
