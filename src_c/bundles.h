@@ -15,7 +15,8 @@
 
 INLINE ptrdiff_t units_in(Matrix bundles) { return (size_t)bundles.columns / BUNDLE; }
 
-/* The tile with its roles exchanged: it broadcasts weights against vectors of samples. */
+/* Some units of C for every sample. The tile's roles are exchanged: p->A holds the weights, which
+ * are broadcast against the bundles of p->B. Only the forward pass has them `transposed`. */
 INLINE void bundle_tiles(const Product *p, ptrdiff_t first, const int transposed, const int rows) {
     const int vectors = TILE_VECTORS, relu = p->flags & THEN_RELU;
     const Matrix W = p->A, B = p->B, C = p->C, gate = p->gate;
@@ -95,8 +96,7 @@ INLINE void rows_of_dots(Matrix A, Matrix dZ, vec *sums, ptrdiff_t sums_stride, 
 }
 
 /* dWt = A' dZ and db = the sums of dZ, or adds those to them. `db` may be NULL. */
-static void bundled_parameter_gradients(Matrix A, Matrix dZ, Matrix dWt, vec *db, int adding,
-                                        vec *scratch) {
+static void sum_over_bundles(Matrix A, Matrix dZ, Matrix dWt, vec *db, int adding, vec *scratch) {
     const ptrdiff_t units = dWt.columns, stride = whole_vectors(units) * LANES;
     for (ptrdiff_t first = 0; first <= dWt.rows; first += DOT_INPUTS) {
         const ptrdiff_t inputs = smaller(dWt.rows - first, DOT_INPUTS);

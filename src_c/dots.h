@@ -50,7 +50,8 @@ static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec
                       part_of(B, 0, B.rows, k, terms), wanted, sums)
     }
 
-    for (ptrdiff_t j = 0; j < whole_vectors(count); j++) sums[j] = scale * lane_sums(sums + j * LANES);
+    for (ptrdiff_t j = 0; j < whole_vectors(count); j++)
+        sums[j] = scale * lane_sums(sums + j * LANES);
     const real *next = (const real *)sums;
     for (ptrdiff_t i = 0; i < C.rows; i++) {
         for (ptrdiff_t j = 0; j < whole_vectors(C.columns); j++) row(C, i)[j] = splat(0);

@@ -55,7 +55,8 @@ INLINE void copy_run(real *to, const real *from, ptrdiff_t count) {
         return;
     }
 #pragma GCC unroll 4
-    for (ptrdiff_t j = 0; j < count - LANES; j += LANES) *(vec *)(to + j) = *(const vec *)(from + j);
+    for (ptrdiff_t j = 0; j < count - LANES; j += LANES)
+        *(vec *)(to + j) = *(const vec *)(from + j);
     /* The last vector may overlap the one before it. */
     *(vec *)(to + count - LANES) = *(const vec *)(from + count - LANES);
 }

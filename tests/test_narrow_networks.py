@@ -123,6 +123,15 @@ def test_lanes_without_a_sample_add_nothing_even_if_their_loss_overflows():
     assert history["loss"] == [1] and model.layers[0].db == 0
 
 
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
+def test_nor_if_a_hidden_layer_overflows(activation):
+    layers = [nn.Dense(1), nn.ReLU(), nn.Dense(1), activation(), nn.Dense(1)]
+    model = nn.Sequential(layers).build((1,))
+    layers[0].W[...], layers[0].b[...], layers[2].W[...] = -1, 1e20, 1e20
+    history = model.fit(np.full((129, 1), 2e20), np.ones(129), loss="mse", batch_size=129)
+    assert history["loss"] == [1] and layers[2].dW == layers[4].dW == 0
+
+
 @settings(max_examples=60)
 @given(
     st.lists(st.integers(1, 48), min_size=2, max_size=4),

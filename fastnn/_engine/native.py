@@ -15,7 +15,7 @@ from . import layout, lower_bundles, lower_layers, lower_training, steps, teams
 from .encoding import encode
 from .fusion import fused_segments
 from .memory import allocate, require_memory
-from .planner import FEW_ROWS, Planner
+from .planner import ELEMENTWISE, FEW_ROWS, Planner
 from .program import Buffer, Program
 from .runner import Runner
 from .schedule import LOCAL, Matrix
@@ -49,9 +49,7 @@ def _lowerings() -> dict[str, Callable[..., None]]:
     table: dict[str, Any] = {**vars(lower_layers), **vars(lower_training), "gather": _gather}
     table["check_finite"] = lambda plan, X: plan.add("check_finite", (X,), ("r",), (1,))
     table["scatter"] = lambda plan, X: plan.add("scatter", (X,), ("r",), (X.rows,))
-    activations = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
-    passes = [f"{name}_{way}" for name in activations for way in ("forward", "backward")]
-    for name in ["add", "relu_dropout_backward", *passes]:
+    for name in [*ELEMENTWISE, "relu_dropout_backward"]:
         table[name] = partial(lower_layers.elementwise, name)
     for name in ("max_pool", "max_pool_gradient", "average_pool", "average_pool_gradient"):
         table[name] = partial(lower_layers.pooling, name)

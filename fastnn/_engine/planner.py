@@ -6,11 +6,10 @@ Decisions that show in the bits (where partial sums are kept, and how many) depe
 from __future__ import annotations
 
 import math
-import re
 
 import numpy as np
 
-from ..kernels._builds import build_for
+from ..kernels._builds import LOSSES, build_for
 from ..kernels._running import TASK_ROWS, tasks_for
 from .memory import CACHE_LINE, row_stride
 from .program import Buffer, Instruction, Program
@@ -20,9 +19,16 @@ MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every 
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
 TALL = 8  # times more rows than columns
-WIDEST_BUNDLED = 48  # as measured: wider layers fill their vectors well enough with units
-# Instructions that work on bundled matrices: those with kernels for it, and element-wise ones.
-CAN_BE_BUNDLED = re.compile(r"dense_.*|.*_loss|add|(.*relu|sigmoid|tanh|gelu|silu)_.*")
+# As measured: wider layers fill their vectors well enough with units, and in a smaller batch adding
+# up the lanes of dW costs more than bundles save.
+WIDEST_BUNDLED, FEWEST_BUNDLED_ROWS = 48, 128
+ACTIVATIONS = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
+ELEMENTWISE = {"add"} | {f"{name}_{way}" for name in ACTIVATIONS for way in ("forward", "backward")}
+TAKE_BUNDLES = {
+    *ELEMENTWISE,
+    *("dense_forward", "dense_input_gradient", "dense_parameter_gradients"),
+    *(f"{name}_loss" for name in LOSSES),
+}
 
 
 class Planner:
@@ -44,9 +50,9 @@ class Planner:
 
         instructions = [instruction for part in program.segments for instruction in part]
         self.has_batch_norm = any(i.name == "batchnorm_forward" for i in instructions)
-        # Some data is gathered by Python, and must give the same bits.
-        layers = [i for i in instructions if i.name != "gather"]
-        batches = [b for i in layers for b in i.inputs + i.outputs if _is_batch(b)]
+        # Python gathers some forms of data. They must get the same plan, and so the same bits.
+        work = [i for i in instructions if i.name != "gather"]
+        batches = [b for i in work for b in i.inputs + i.outputs if _is_batch(b)]
         pixels = max((math.prod(batch.shape[:-1]) for batch in batches), default=1)
         self.has_images = pixels > 1
         self.largest_weights = max(
@@ -55,9 +61,9 @@ class Planner:
         )
         self.tasks = _task_count(min(tasks_for(program.rows * pixels), program.rows))
         self.tasks_by_extent = {BATCH: self.tasks}
-        self.bundle = self.native.BUNDLE_SAMPLES if self._is_narrow(layers) else 0
+        self.bundle = self.native.BUNDLE_SAMPLES if self._is_narrow(work) else 0
         self.split_inputs: set[Matrix] = set()
-        if program.training and layers and (first := layers[0]).name == "dense_forward":
+        if program.training and work and (first := work[0]).name == "dense_forward":
             self._consider_splitting(self.matrix(first.inputs[0]), first.outputs[0].shape[0])
 
     def _is_narrow(self, instructions: list[Instruction]) -> bool:
@@ -69,11 +75,8 @@ class Planner:
         return (
             self.program.training
             and 0 < max(widths, default=0) <= WIDEST_BUNDLED
-            and self.program.rows >= TASK_ROWS
-            and all(
-                CAN_BE_BUNDLED.fullmatch(i.name) or not any(map(_is_batch, i.inputs))
-                for i in instructions
-            )
+            and self.program.rows >= FEWEST_BUNDLED_ROWS
+            and all(map(_can_be_bundled, instructions))
         )
 
     def _consider_splitting(self, X: Matrix, units: int) -> None:
@@ -164,6 +167,10 @@ class Planner:
 def _task_count(most: int) -> int:
     """A power of two, which divides evenly on most machines."""
     return 1 << min(most, MOST_PARTIAL_SUMS).bit_length() - 1
+
+
+def _can_be_bundled(instruction: Instruction) -> bool:
+    return instruction.name in TAKE_BUNDLES or not any(map(_is_batch, instruction.inputs))
 
 
 def _is_batch(operand: object) -> bool:

@@ -23,7 +23,7 @@ SHARED, LOCAL, PANELS = range(3)  # layouts; see `place` in layout.py
 class Matrix:
     """A buffer as the kernels see it. A batched one has `rows` for each sample.
 
-    If `bundle` is not 0, so many samples are stored together, unit after unit, `stride` apart.
+    If `bundle` is not 0, a stored row holds that many samples; see src_c/bundles.h.
     """
 
     __slots__ = (

@@ -173,6 +173,7 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
     cdef Operand* operand
     cdef char* memory = NULL
     cdef char* spare
+    cdef bint in_vectors = kernel != K_DRAW_AND_APPLY_MASK  # which goes element by element
     memset(&call, 0, sizeof(Call))
     memset(&stage, 0, sizeof(Stage))
     memset(&step, 0, sizeof(Step))
@@ -196,7 +197,7 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
                 continue
             operand = &call.operands[i]
             PyObject_GetBuffer(arrays[i], &views[i], PyBUF_STRIDES)
-            copy_bytes[i] = describe(&views[i], operand, kernel != K_DRAW_AND_APPLY_MASK)
+            copy_bytes[i] = describe(&views[i], operand, in_vectors)
             needed += copy_bytes[i]
             widest = max(widest, operand.columns)
             if letters[i] in b"rRU":

@@ -1,12 +1,14 @@
-# Getting samples into bundles. src_c/bundles.h describes the layout and holds its products.
+# Kernels on bundles of samples. src_c/bundles.h describes the layout and holds its products.
+#
+# A batch seldom fills its last bundle. The empty lanes may hold anything, even NaN, so whatever
+# sums over samples clears them first.
 
 cdef extern from "bundles.h" nogil:
     enum: BUNDLE, BUNDLE_VECTORS
     Py_ssize_t units_in(Matrix bundles)
     void bundled_forward(Matrix A, Matrix Wt, const real* bias, Matrix Z, bint then_relu)
     void bundled_input_gradient(Matrix dZ, Matrix Wt, Matrix gate, Matrix dA)
-    void bundled_parameter_gradients(Matrix A, Matrix dZ, Matrix dWt, vec* db, bint adding,
-                                     vec* scratch)
+    void sum_over_bundles(Matrix A, Matrix dZ, Matrix dWt, vec* db, bint adding, vec* scratch)
 
 
 cdef inline Matrix one_bundle(Matrix bundles, Py_ssize_t i) noexcept nogil:
@@ -14,9 +16,24 @@ cdef inline Matrix one_bundle(Matrix bundles, Py_ssize_t i) noexcept nogil:
     return Matrix(cell(bundles, i, 0), units_in(bundles), BUNDLE, BUNDLE)
 
 
+cdef inline void clear_empty_lanes(Matrix bundle, Py_ssize_t i, const Context* at) noexcept nogil:
+    """For the block's bundle number i, as `one_bundle` gives it."""
+    cdef Py_ssize_t lane, unit
+    for lane in range(at.samples - at.first_sample - i * BUNDLE, BUNDLE):
+        for unit in range(bundle.rows):
+            cell(bundle, unit, lane)[0] = 0
+
+
+cdef void bundled_parameter_gradients(Matrix A, Matrix dZ, Matrix dWt, Matrix db,
+                                      const Context* at) noexcept nogil:
+    cdef Py_ssize_t last = A.rows - 1
+    clear_empty_lanes(one_bundle(A, last), last, at)
+    clear_empty_lanes(one_bundle(dZ, last), last, at)
+    sum_over_bundles(A, dZ, dWt, <vec*>db.data, at.adding, <vec*>at.scratch)
+
+
 cdef void bundle_up(Matrix X, Matrix bundles) noexcept nogil:
     cdef Py_ssize_t i
-    clear(row_block(bundles, bundles.rows - 1, 1))
     for i in range(bundles.rows):
         transpose(cell(X, i * BUNDLE, 0), X.stride, min(<Py_ssize_t>BUNDLE, X.rows - i * BUNDLE),
                   X.columns, cell(bundles, i, 0), BUNDLE)
@@ -25,5 +42,4 @@ cdef void bundle_up(Matrix X, Matrix bundles) noexcept nogil:
 cdef void gather_bundled_column(Matrix picked, Matrix bundles, int place,
                                 const Context* at) noexcept nogil:
     """Bundles of one unit are simply its values side by side."""
-    clear(row_block(bundles, bundles.rows - 1, 1))
     gather(picked, Matrix(bundles.data, picked.rows, 1, 1), place, at)

@@ -110,7 +110,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_BUNDLED_INPUT_GRADIENT:
         bundled_input_gradient(x[0], x[1], x[2], x[3])
     elif kernel == K_BUNDLED_PARAMETER_GRADIENTS:
-        bundled_parameter_gradients(x[0], x[1], x[2], row(x[3], 0), at.adding, <vec*>at.scratch)
+        bundled_parameter_gradients(x[0], x[1], x[2], x[3], at)
     elif kernel == K_RELU_FORWARD:
         each(relu, x[0], x[0], 0, x[1])
     elif kernel == K_RELU_BACKWARD:

@@ -33,7 +33,7 @@ cdef inline vec element_loss(int kind, vec* z, vec y, vec delta) noexcept nogil:
 
 cdef inline void softmax_loss(Matrix Z, Matrix Y, const vec* scale, vec* value,
                               Matrix dZ) noexcept nogil:
-    """The same for cross-entropy, over all outputs, and times `scale`."""
+    """Cross-entropy: each sample's `value`, and its derivatives times `scale`."""
     cdef Py_ssize_t j, v
     cdef vec[BUNDLE_VECTORS] top, total, mass, logits
     cdef vec z
@@ -123,17 +123,14 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
 cdef void bundled_loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix total, Matrix dout,
                        real setting, const Context* at) noexcept nogil:
     """`total` gets the sum of the samples' losses."""
-    cdef Py_ssize_t i, j, v, lane
+    cdef Py_ssize_t i, v
     cdef vec[BUNDLE_VECTORS] value
     cdef vec sums = splat(0)
     for i in range(out.rows):
         loss_of_bundle(kind, one_bundle(out, i), one_bundle(y, i),
                        row(weights, i) if weights.data else NULL, value, one_bundle(dout, i),
                        setting, at)
-        for lane in range(at.samples - at.first_sample - i * BUNDLE, BUNDLE):  # past the batch's end
-            (<real*>value)[lane] = 0
-            for j in range(units_in(dout)):
-                cell(dout, i, j * BUNDLE + lane)[0] = 0
+        clear_empty_lanes(Matrix(<real*>value, 1, BUNDLE, BUNDLE), i, at)
         for v in range(BUNDLE_VECTORS):
             sums += value[v]
     deliver(total, 0, in_first_lane(lane_sum(sums)), at.adding)

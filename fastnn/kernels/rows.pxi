@@ -50,7 +50,7 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
     cdef Py_ssize_t i, chunk, done, count, number
     cdef Source inputs = at.sources[INPUTS]
-    cdef bint short_rows = inputs.row_stride <= HEAD_BYTES
+    cdef bint short_rows = inputs.columns * sizeof(real) <= HEAD_BYTES
     cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
@@ -97,11 +97,11 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
     cdef const stored* values
     cdef real* target
     cdef bint as_it_is = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
-    # Inputs as short as in these three cases were prefetched by pick_rows.
-    if out.stride == 1:
+    if out.stride == 1:  # see `gather_bundled_column`
         for i in range(out.rows):
             out.data[i] = <real>data[row_number(picked, i) * row_step]
         return
+    # Inputs as short as in these two cases were prefetched by pick_rows.
     if out.columns == 1:
         for i in range(out.rows):
             row(out, i)[0] = in_first_lane(<real>data[row_number(picked, i) * row_step])

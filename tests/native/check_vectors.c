@@ -90,7 +90,7 @@ static void check_bundles(int inputs, int units) {
 
     bundled_forward(bundled(A), Wt, bias.data, found_Z, 1);
     bundled_input_gradient(found_Z, Wt, bundled(A), found_dA);
-    bundled_parameter_gradients(bundled(A), found_Z, found_dWt, row(bias, 0), 0, (vec *)scratch);
+    sum_over_bundles(bundled(A), found_Z, found_dWt, row(bias, 0), 0, (vec *)scratch);
     for (int i = 0; i < Z.rows; i++)
         for (int j = 0; j < units; j++) bias.data[j] -= AT(Z, i, j);
     CHECK(are_equal(found_Z, bundled(Z)) && are_equal(found_dA, bundled(dA)) &&
