@@ -62,6 +62,7 @@ def _record_users_loss(
         memory.write(dout, gradient)
 
     program.python(run, out, dout)
+    program.has_users_pass = True
 
 
 def learning_parameters(

@@ -6,7 +6,6 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_helpers import (
-    Scale,
     assert_gradients_match_differences,
     jiggle,
     labelled,
@@ -19,24 +18,12 @@ import fastnn as nn
 from fastnn._engine import native
 from fastnn.layers.chain import walk
 
-
-class FlattenInPython(nn.Layer):
-    def forward(self, x, training):
-        self.shape = x.shape
-        return x.reshape(len(x), -1)
-
-    def backward(self, dy):
-        return dy.reshape(self.shape)
-
-
 NETWORKS = {
     "ReLU": (lambda: [nn.Dense(35), nn.ReLU(), nn.Dense(17, bias=False), nn.ReLU()], (5,)),
     "one unit": (lambda: [nn.Dense(1), nn.Sigmoid()], (1,)),
     "widest": (lambda: [nn.Dense(48), nn.GELU(), nn.Dense(6), nn.LeakyReLU()], (48,)),
     "a branch": (lambda: [nn.Dense(9), nn.Residual([nn.Dense(9), nn.Tanh()]), nn.SiLU()], (3,)),
     "frozen": (lambda: [nn.Dense(7, trainable=False), nn.ReLU(), nn.Dense(4), nn.ReLU()], (2,)),
-    "a user's layer": (lambda: [nn.Dense(11), Scale(), nn.ReLU()], (4,)),
-    "images first": (lambda: [nn.Tanh(), FlattenInPython(), nn.Dense(8), nn.ReLU()], (5, 7, 1)),
 }
 each_network = pytest.mark.parametrize("name", NETWORKS)
 
@@ -108,7 +95,7 @@ def test_a_trace_has_the_bits_of_training_and_of_prediction(name, rows):
             assert_array_equal(layer.dW, traced.dW)
 
 
-@pytest.mark.parametrize("name", ["one unit", "a branch", "images first"])
+@pytest.mark.parametrize("name", ["one unit", "a branch"])
 def test_gradients_match_finite_differences(name, rng):
     shape = NETWORKS[name][1]
     model = jiggle(model_of(name, dtype="float64").build(shape), rng)

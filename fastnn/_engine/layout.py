@@ -11,6 +11,7 @@ from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 COLUMN_BLOCK_BYTES = 1024
 # Rows in a block, by the size of the stage's largest weights. Short blocks stay in the cache, but
 # each block reads all the weights again. With tiny weights, the cost of each call matters most.
+# Each is a whole number of bundles in every build.
 ROW_BLOCKS = ((2**12, 320), (2**18, 256), (math.inf, 576))
 MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
 # In a step of up to this many elements, matrices keep their places, and so stay in the cache of the
@@ -31,9 +32,8 @@ def size_blocks(stage: Stage, plan: Planner) -> None:
         if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
             weights = plan.largest_weights
         pixels = max(m.rows for m in matrices if m.batched)
-        samples = next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels
+        stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
         stage.unit = plan.bundle or 1
-        stage.block = max(1, samples // stage.unit) * stage.unit
         if pixels >= MANY_PIXELS or sums:
             stage.tasks = tasks[BATCH]
         return

@@ -162,8 +162,8 @@ class NativeRunner(Runner):
         matrix = self.matrices[buffer]
         stored, values = self._stored(matrix), values.reshape(-1, matrix.columns)
         if matrix.bundle:
-            values = np.pad(values, ((0, -len(values) % matrix.bundle), (0, 0)))
-            _by_sample(stored, matrix)[...] = values.reshape(-1, matrix.bundle, matrix.columns)
+            bundles = _by_sample(stored, matrix)
+            bundles[...] = np.resize(values, bundles.shape)  # anything may fill the empty lanes
         else:
             stored[:, matrix.columns :] = 0
             stored[:, : matrix.columns] = values
@@ -171,7 +171,5 @@ class NativeRunner(Runner):
 
 def _by_sample(bundles: np.ndarray, matrix: Matrix) -> np.ndarray:
     """A view with axes for the bundle, the sample in it, and the unit."""
-    by_unit = bundles[:, : matrix.columns * matrix.bundle].reshape(
-        -1, matrix.columns, matrix.bundle
-    )
-    return by_unit.swapaxes(1, 2)
+    units, samples = matrix.columns, matrix.bundle
+    return bundles[:, : units * samples].reshape(-1, units, samples).swapaxes(1, 2)

@@ -74,6 +74,7 @@ class Planner:
         widths = [max(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"]
         return (
             self.program.training
+            and not self.program.has_users_pass  # NumPy is slow to take bundles apart
             and 0 < max(widths, default=0) <= WIDEST_BUNDLED
             and self.program.rows >= FEWEST_BUNDLED_ROWS
             and all(map(_can_be_bundled, instructions))
@@ -97,7 +98,7 @@ class Planner:
             if storage is None:
                 *pixels, columns = buffer.shape
                 matrix = self.temporary(math.prod(pixels), columns, buffer.batched)
-                if self.bundle and buffer.batched and not pixels:
+                if self.bundle and buffer.batched:
                     matrix.bundle = self.bundle
                     matrix.stride = row_stride(columns * self.bundle, self.itemsize)
                 matrix.kept = self.program.keep_all or buffer in self.program.kept

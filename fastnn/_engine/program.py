@@ -72,6 +72,7 @@ class Program:
         self.kept: set[Buffer] = set()
         self.segments: list[list[Instruction]] = [[]]
         self.interludes: list[Interlude] = []
+        self.has_users_pass = False  # a layer or a loss that is written in Python
         # By id of the layer: the buffers it has named, for its backward pass and for `trace`.
         self.named: dict[int, dict[str, Buffer]] = {}
         # What changes the model comes last, so that an exception in between changes nothing.

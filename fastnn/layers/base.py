@@ -160,6 +160,7 @@ class Layer:
             memory.write(y, self._checked_result("forward", out, (len(batch), *y.shape)))
 
         program.python(run, x, y)
+        program.has_users_pass = True
         return y
 
     def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
