@@ -17,11 +17,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mprfchw"]
 # name: bytes in a vector, registers that a matrix tile may use, compiler flags
 BUILDS = {
     "baseline": (16, 15, []),  # without fused multiply-add, one register holds the product
-    "avx2": (32, 16, ["-mavx2", "-mfma", "-mbmi", "-mprfchw"]),
-    "avx512": (64, 32, ["-mavx512f", "-mavx512dq", "-mfma", "-mbmi", "-mprfchw"]),
+    "avx2": (32, 16, AVX2),
+    "avx512": (64, 32, [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]),
     "neon": (16, 32, []),
     "portable512": (64, 32, ["-O1"]),  # only for tests, and slow to optimise
 }

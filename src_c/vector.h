@@ -58,11 +58,11 @@ INLINE vec fused(vec a, vec b, vec c) {
 #endif
 }
 
-/* The same, in the register that holds `sum`. With few registers to spare, GCC would otherwise move
- * sums from one to another until some land in memory. */
+/* The same, all in registers. With few to spare, GCC would otherwise load an operand again for each
+ * use, and move sums from one register to another until some land in memory. */
 INLINE vec fused_in_place(vec a, vec b, vec sum) {
-#if defined(X86) && VECTOR_BYTES == 32
-    __asm__("vfmadd231p" BY_PRECISION("s", "d") " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#if defined(X86) && VECTOR_BYTES > 16
+    __asm__("vfmadd231p" BY_PRECISION("s", "d") " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
     return fused(a, b, sum);
@@ -129,16 +129,21 @@ INLINE vec first_lanes(vec x, ptrdiff_t count) {
     return where_less(*(const vec *)index, splat((real)count), x, splat(0));
 }
 
+#if defined(X86) && VECTOR_BYTES > 16
+/* Up to 16 bytes. A wider load would bring in the cache line of lanes that are masked off. */
+INLINE __m128 load_few(const real *from, ptrdiff_t count) {
+    const __m128i words = _mm_set1_epi32(count * REAL_BYTES / 4);
+    return _mm_maskload_ps((const float *)from, _mm_cmpgt_epi32(words, _mm_setr_epi32(0, 1, 2, 3)));
+}
+#endif
+
 /* Reads `count` reals, at most LANES, and nothing beyond them. The other lanes are zero. */
 INLINE vec load_first(const real *from, ptrdiff_t count) {
 #if defined(X86) && VECTOR_BYTES == 32
-    const __m256i wanted = (__m256i)first_lanes(splat(-1), count);
-    if (count > LANES / 2) return X86(maskload)(from, wanted);
-    /* Even lanes that are masked off bring their cache line in. */
-    const __m128i half = _mm256_castsi256_si128(wanted);
-    return BY_PRECISION(_mm256_zextps128_ps256(_mm_maskload_ps(from, half)),
-                        _mm256_zextpd128_pd256(_mm_maskload_pd(from, half)));
+    if (count * REAL_BYTES <= 16) return (vec)_mm256_zextps128_ps256(load_few(from, count));
+    return X86(maskload)(from, (__m256i)first_lanes(splat(-1), count));
 #elif defined(X86) && VECTOR_BYTES == 64
+    if (count * REAL_BYTES <= 16) return (vec)_mm512_zextps128_ps512(load_few(from, count));
     return X86(maskz_loadu)((1u << count) - 1, from);
 #else
     vec x = {0};

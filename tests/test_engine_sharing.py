@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse
 
 import fastnn as nn
-from fastnn._engine import teams
+from fastnn._engine import native, teams
 from fastnn.kernels import _threads
+from fastnn.kernels._builds import ISA
 from fastnn.kernels._crowding import Crowding
 
 
@@ -85,6 +86,24 @@ def test_small_phases_on_fewer_threads_give_the_same_bits(case, monkeypatch):
 def test_input_columns_are_gathered_from_any_storage(form, monkeypatch):
     expected = trained("input columns", 2, monkeypatch)
     np.testing.assert_array_equal(trained("input columns", 2, monkeypatch, form), expected)
+
+
+@pytest.mark.parametrize(
+    "widths, rows, bundled",
+    [
+        ((2, 20, 3, 1), 200, True),
+        ((2, 20, 3, 1), 127, False),
+        ((2, 49, 3, 1), 200, False),
+        ((4, 32, 16, 4), 5000, True),
+        ((32, 32, 32, 16), 200, "512" not in ISA),
+    ],
+)
+def test_bundles_are_used_where_they_pay(widths, rows, bundled, monkeypatch):
+    plans, planner = [], native.Planner
+    monkeypatch.setattr(native, "Planner", lambda step: plans.append(planner(step)) or plans[-1])
+    model = nn.Sequential([nn.Dense(units) for units in widths[1:]], seed=0)
+    model.fit(np.ones((rows, widths[0])), np.ones((rows, widths[-1])), loss="mse", batch_size=rows)
+    assert [bool(plan.bundle) for plan in plans] == [bundled]
 
 
 def test_a_crowded_team_shrinks_and_then_tries_again(monkeypatch):

@@ -15,7 +15,7 @@ from model_helpers import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnn as nn
-from fastnn._engine import native
+from fastnn._engine import native, planner
 from fastnn.layers.chain import walk
 
 NETWORKS = {
@@ -37,6 +37,7 @@ def must_use_bundles(monkeypatch):
         return encode(stages, *sizes)
 
     monkeypatch.setattr(native, "encode", noting_kernels)
+    monkeypatch.setattr(planner, "MOST_BUNDLED_WORK", np.inf)  # or AVX-512 would skip some
     yield
     assert "bundled_forward" in kernels
 
@@ -83,7 +84,7 @@ def test_inputs_in_any_form_give_the_same_bits(name, form):
 
 
 @each_network
-@pytest.mark.parametrize("rows", [128, 333, 11_111])
+@pytest.mark.parametrize("rows", [128, 333, 11_111, 33_333])
 def test_a_trace_has_the_bits_of_training_and_of_prediction(name, rows):
     X, y = labelled(rows, NETWORKS[name][1])
     model = model_of(name)

@@ -13,6 +13,7 @@ COLUMN_BLOCK_BYTES = 1024
 # each block reads all the weights again. With tiny weights, the cost of each call matters most.
 # Each is a whole number of bundles in every build.
 ROW_BLOCKS = ((2**12, 320), (2**18, 256), (math.inf, 576))
+SAMPLES_PER_LANE = 40  # in a block of bundles, to pay for adding up the lanes of dW after it
 MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
 # In a step of up to this many elements, matrices keep their places, and so stay in the cache of the
 # core that uses them.
@@ -34,6 +35,8 @@ def size_blocks(stage: Stage, plan: Planner) -> None:
         pixels = max(m.rows for m in matrices if m.batched)
         stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
         stage.unit = plan.bundle or 1
+        if plan.bundle:
+            stage.block = max(stage.block, SAMPLES_PER_LANE * plan.native.VECTOR_LANES)
         if pixels >= MANY_PIXELS or sums:
             stage.tasks = tasks[BATCH]
         return

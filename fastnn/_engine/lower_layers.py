@@ -12,8 +12,9 @@ from .planner import FEW_ROWS, Planner
 from .program import PerStep, Shape
 from .schedule import Matrix
 
-# As measured, in units of the tile's time for one vector of terms.
-DOT_COST_PER_VECTOR, DOT_COST_TO_FINISH = 1.8, 17
+# For each vector of terms and to finish, by bytes in a vector. As measured, in units of the tile's
+# time for one vector of terms; the 16-byte builds are taken to be like AVX2.
+DOT_COSTS = {16: (1.8, 17), 32: (1.8, 17), 64: (1.2, 9)}
 
 
 def elementwise(name: str, plan: Planner, *operands: Matrix, slope: float = 0.0) -> None:
@@ -48,7 +49,8 @@ def dense_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix) -> No
 def gated_input_gradient(plan: Planner, *operands: Matrix, scale: float, wanted: float) -> None:
     """Dot products cost more than the tile, but only the share `wanted` of them is needed."""
     vectors = operands[0].columns / plan.native.VECTOR_LANES
-    by_dots = wanted * (DOT_COST_PER_VECTOR * vectors + DOT_COST_TO_FINISH) < vectors
+    per_vector, to_finish = DOT_COSTS[plan.vector_bytes]
+    by_dots = wanted * (per_vector * vectors + to_finish) < vectors
     _input_gradient(plan, "gated_input_gradient", operands, (scale, by_dots))
 
 

@@ -16,12 +16,15 @@ from .program import Buffer, Instruction, Program
 from .schedule import BATCH, WRITING, Matrix, Schedule
 
 MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every step
+# That copy also moves between cores, so beyond SHORT_TASKS, each task must have LONG_TASK rows.
+SHORT_TASKS, LONG_TASK = 16, 1024
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
 TALL = 8  # times more rows than columns
 # As measured: wider layers fill their vectors well enough with units, and in a smaller batch adding
 # up the lanes of dW costs more than bundles save.
 WIDEST_BUNDLED, FEWEST_BUNDLED_ROWS = 48, 128
+MOST_BUNDLED_WORK = 0.87  # with 64-byte vectors; see `_bundled_work`
 ACTIVATIONS = ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu")
 ELEMENTWISE = {"add"} | {f"{name}_{way}" for name in ACTIVATIONS for way in ("forward", "backward")}
 TAKE_BUNDLES = {
@@ -36,6 +39,7 @@ class Planner:
         self.program = program
         self.native = build_for(program.dtype.name)
         self.itemsize = program.dtype.itemsize
+        self.vector_bytes = self.native.VECTOR_LANES * self.itemsize
         self.schedule = Schedule(program.rows)
         self.add = self.schedule.add
         self.matrices: dict[Buffer, Matrix] = {}
@@ -59,9 +63,10 @@ class Planner:
             (math.prod(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"),
             default=0,
         )
-        self.tasks = _task_count(min(tasks_for(program.rows * pixels), program.rows))
-        self.tasks_by_extent = {BATCH: self.tasks}
         self.bundle = self.native.BUNDLE_SAMPLES if self._is_narrow(work) else 0
+        worth_sending = max(SHORT_TASKS, program.rows * pixels // LONG_TASK)
+        self.tasks = _task_count(min(tasks_for(program.rows * pixels), worth_sending, program.rows))
+        self.tasks_by_extent = {BATCH: self.tasks}
         self.split_inputs: set[Matrix] = set()
         if program.training and work and (first := work[0]).name == "dense_forward":
             self._consider_splitting(self.matrix(first.inputs[0]), first.outputs[0].shape[0])
@@ -71,14 +76,30 @@ class Planner:
 
         This shows in the bits, so it rests on what `fit` and `trace` both record: the layers.
         """
-        widths = [max(i.inputs[1].shape) for i in instructions if i.name == "dense_forward"]
+        dense = [i for i in instructions if i.name == "dense_forward"]
+        layers = [(i.inputs[0].shape[-1], i.outputs[0].shape[-1]) for i in dense]
         return (
             self.program.training
             and not self.program.has_users_pass  # NumPy is slow to take bundles apart
-            and 0 < max(widths, default=0) <= WIDEST_BUNDLED
+            and 0 < max(map(max, layers), default=0) <= WIDEST_BUNDLED
             and self.program.rows >= FEWEST_BUNDLED_ROWS
             and all(map(_can_be_bundled, instructions))
+            and (self.vector_bytes < 64 or self._bundled_work(layers) <= MOST_BUNDLED_WORK)
         )
+
+    def _bundled_work(self, layers: list[tuple[int, int]]) -> float:
+        """Multiply-adds with bundles over those without, counting the ones on padding.
+
+        Adding up the lanes of dW costs about as much as half a bundle more.
+        """
+        rows, lanes, bundle = (
+            self.program.rows,
+            self.native.VECTOR_LANES,
+            self.native.BUNDLE_SAMPLES,
+        )
+        weights = sum(inputs * units for inputs, units in layers)
+        padded_weights = sum(inputs * math.ceil(units / lanes) * lanes for inputs, units in layers)
+        return (math.ceil(rows / bundle) + 0.5) * bundle * weights / (rows * padded_weights)
 
     def _consider_splitting(self, X: Matrix, units: int) -> None:
         """Threads share out the columns of an input that is far wider than the first layer.
