@@ -29,6 +29,7 @@ from bench.training import (
     speedup,
     time_training,
 )
+from fastnn.kernels._builds import ISA
 
 EVERY_NETWORK = (*NETWORKS, "inception")
 THREAD_GAIN_TARGETS = {"narrow": 1.7, "tabular": 1.7, "wide": 1.7}
@@ -58,7 +59,8 @@ def _by_title(result: Result) -> dict[str, str]:
 def _machine(saved: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {release}" for name, release in saved["versions"].items())
     return (
-        f"Measured on {saved['machine']}, with {versions}. The float32 FMA ceiling was "
+        f"Measured on {saved['machine']}, with fastnn's `{saved['build']}` build, {versions}. "
+        "The float32 FMA ceiling was "
         f"{number(saved['ceiling']['1'])} GFLOP/s on one core and "
         f"{number(saved['ceiling']['2'])} on two."
     )
@@ -144,6 +146,7 @@ def publish() -> None:
 def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: int) -> None:
     saved = report.load("compare")
     saved["machine"] = f"{min(2, os.cpu_count())} cores of {_processor()} ({platform.system()})"
+    saved["build"] = ISA
     saved["versions"] = saved.get("versions", {}) | _versions(sides)
     saved["ceiling"] = measure_ceiling()
     results = saved.setdefault("networks", {})
