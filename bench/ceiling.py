@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +52,12 @@ def _best_gflops(probe: ctypes.CDLL, threads: int) -> float:
     return max(rates)
 
 
-@cache
-def measure_ceiling() -> dict[str, float]:
-    """GFLOP/s by thread count."""
+def measure_ceiling(earlier: dict[str, float] | None = None) -> dict[str, float]:
+    """GFLOP/s by thread count: the best so far, as a slow minute would flatter every share."""
     with tempfile.TemporaryDirectory() as folder:
         probe = _compile(folder)
-        return {str(threads): _best_gflops(probe, threads) for threads in THREADS}
+        rates = {str(threads): _best_gflops(probe, threads) for threads in THREADS}
+    return {threads: max(rate, (earlier or rates)[threads]) for threads, rate in rates.items()}
 
 
 def limit_us(network: Network, gflops: float) -> float:

@@ -154,6 +154,8 @@ def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: in
     with start_workers(sides) as workers:
         # A virtual machine can be in one state for a minute, so each network is visited again.
         for _, name in product(range(passes), names):
+            if name == names[-1]:
+                saved["ceiling"] = measure_ceiling(saved["ceiling"])
             racing = contenders(measured[name][0]) if measured[name] else sides
             entrants = {key: worker for key, worker in workers.items() if key[0] in racing}
             result = time_training(NETWORKS[name], entrants, seconds=0.15, rounds=rounds)

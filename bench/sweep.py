@@ -32,6 +32,7 @@ CHANGES = {
     },
     "plain": {
         "batch-32": {"batch": 32},
+        "few-inputs": {"input_shape": (30,), "outputs": 2},
         "float64": {"dtype": "float64", "steps": 20},
         "tanh": {"activation": "tanh", "steps": 20},
     },
@@ -89,6 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             result = time_training(SHAPES[name], workers, seconds=0.05, rounds=11)
             results[name] = results.get(name, {}) | result
             report.save("sweep", saved)
+    report.save("sweep", saved | {"ceiling": measure_ceiling(saved["ceiling"])})
     publish()
     require_same_loss({name: results[name] for name in options.shapes})
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from ..kernels import _threads
 from ..kernels._builds import LOSSES
 from ..kernels._crowding import crowding
 from ..kernels._threads import most_threads, threads_for
 from . import layout, lower_bundles, lower_layers, lower_training, steps, teams
+from .contest import ALONE, LARGEST_STEP, Contest
 from .encoding import encode
 from .fusion import fused_segments
 from .memory import allocate, require_memory
@@ -87,6 +90,7 @@ class NativeRunner(Runner):
         if most > 1 and program.training:  # `predict` may bring any number of rows
             teams.limit_small_phases(stages)
             teams.spread_input_columns(stages, most)
+        self.contest = Contest() if program.training and self.work <= LARGEST_STEP else None
         workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
         self.plan = plan.native.Plan(
@@ -119,16 +123,26 @@ class NativeRunner(Runner):
         return threads_for(self.useful_threads * rows / self.program.rows)
 
     def run(self, table: np.ndarray) -> None:
+        """May stop before the table's end, but takes at least one step."""
         if self.program.interludes:
             super().run(table)
+        elif self.contest and not _threads.forced and (team := self._team_for(table)) > 1:
+            table = table[: self.contest.most_steps(self.program.rows)]
+            started = perf_counter()
+            self._replay(0, table, 1 if self.contest.side == ALONE else team)
+            rows = table[:, steps.ROWS] @ table[:, steps.DONE]
+            self.contest.record(perf_counter() - started, rows)
         else:
             self.run_segment(0, table)
 
     def run_segment(self, segment: int, table: np.ndarray) -> None:
-        self.step = table[0]
-        self.threads = self.threads_for(
-            self.step[steps.ROWS] if len(table) == 1 else self.program.rows
-        )
+        self._replay(segment, table, self._team_for(table))
+
+    def _team_for(self, table: np.ndarray) -> int:
+        return self.threads_for(table[0, steps.ROWS] if len(table) == 1 else self.program.rows)
+
+    def _replay(self, segment: int, table: np.ndarray, threads: int) -> None:
+        self.step, self.threads = table[0], threads
         stages, last = self.bounds[segment : segment + 2], segment == len(self.program.interludes)
         crowding.watch(self.threads, self.plan.run, table, *stages, self.threads, last)
 
