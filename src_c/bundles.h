@@ -11,9 +11,29 @@
 
 #define BUNDLE_VECTORS 4
 #define BUNDLE (BUNDLE_VECTORS * LANES)
-#define FULL_TILE TILE_ROWS(TILE_VECTORS)
+/* Sums are short here. With 64-byte vectors, a taller tile waits for its burst of stores. */
+#define FULL_TILE (VECTOR_BYTES == 64 ? 3 : TILE_ROWS(TILE_VECTORS))
 
 INLINE ptrdiff_t units_in(Matrix bundles) { return (size_t)bundles.columns / BUNDLE; }
+
+/* Fills a bundle of at least RUN units from the numbered rows of an array, RUN units at a time. */
+static void copy_into_bundle(const char *data, ptrdiff_t row_bytes, const int64_t *numbers,
+                             Matrix bundle) {
+    for (ptrdiff_t done = 0; done < bundle.rows; done += RUN) {
+        const ptrdiff_t first = smaller(done, bundle.rows - RUN); /* the last run may overlap */
+        vec runs[BUNDLE_VECTORS][RUN];
+        for (int v = 0; v < BUNDLE_VECTORS; v++)
+#pragma GCC unroll 16
+            for (int lane = 0; lane < LANES; lane++) {
+                const real *from = (const real *)(data + numbers[v * LANES + lane] * row_bytes);
+                __builtin_memcpy((real *)&runs[v][lane % RUN] + lane / RUN * RUN, from + first, 16);
+            }
+        for (int v = 0; v < BUNDLE_VECTORS; v++) {
+            transpose_runs(runs[v]);
+            for (int unit = 0; unit < RUN; unit++) row(bundle, first + unit)[v] = runs[v][unit];
+        }
+    }
+}
 
 /* Some units of C for every sample. The tile's roles are exchanged: p->A holds the weights, which
  * are broadcast against the bundles of p->B. Only the forward pass has them `transposed`. */

@@ -47,13 +47,21 @@ INLINE void zip_rows(vec *four) {
 }
 #endif
 
-INLINE void transpose_registers(vec *square) {
+/* Transposes each RUN by RUN block of RUN vectors. Shuffles are cheapest within these 16 bytes. */
+#define RUN (16 / REAL_BYTES)
+INLINE void transpose_runs(vec *rows) {
 #if REAL_BYTES == 4
-#pragma GCC unroll 4
-    for (int i = 0; i < LANES; i += 4) zip_rows(square + i), zip_rows(square + i);
+    zip_rows(rows), zip_rows(rows);
 #else
-    SWAP_BLOCKS(square, 1)
+    const vec upper = rows[0], lower = rows[1];
+    rows[0] = SHUFFLE(upper, lower, EACH_LANE(UPPER, 1));
+    rows[1] = SHUFFLE(upper, lower, EACH_LANE(LOWER, 1));
 #endif
+}
+
+INLINE void transpose_registers(vec *square) {
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i += RUN) transpose_runs(square + i);
 #if REAL_BYTES == 8 && LANES > 2
     SWAP_BLOCKS(square, 2)
 #endif

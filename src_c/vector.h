@@ -85,8 +85,15 @@ INLINE vec blend(vec_bits choose, vec yes, vec no) {
 }
 
 /* Lane by lane. A comparison with NaN is false, so it gives `no`. */
+#if defined(X86) && VECTOR_BYTES == 64 /* GCC would widen the mask to a vector before using it */
+#define WHERE(test) \
+    X86(mask_mov)(no, BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)(a, b, test), yes)
+INLINE vec where_less(vec a, vec b, vec yes, vec no) { return WHERE(_CMP_LT_OQ); }
+INLINE vec where_equal(vec a, vec b, vec yes, vec no) { return WHERE(_CMP_EQ_OQ); }
+#else
 INLINE vec where_less(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a < b), yes, no); }
 INLINE vec where_equal(vec a, vec b, vec yes, vec no) { return blend((vec_bits)(a == b), yes, no); }
+#endif
 
 /* A comparison as a word, with a bit for each lane. */
 INLINE uint64_t lane_bits(vec_bits chosen) {
@@ -162,5 +169,11 @@ INLINE const void *pinned(const void *address) {
 
 #define prefetch(address) __builtin_prefetch(address, 0)
 #define prefetch_to_write(address) __builtin_prefetch(address, 1)
+
+/* Into the second-level cache only, for data that is far away and not needed at once. */
+INLINE void prefetch_for_later(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+    __asm__ volatile(""); /* or GCC may drop a loop that only prefetches */
+}
 
 #endif

@@ -77,10 +77,20 @@ def test_any_number_of_threads_gives_the_same_bits(name):
             assert_array_equal(results(name), expected)
 
 
-@pytest.mark.parametrize("name", ["ReLU", "one unit"])
-@pytest.mark.parametrize("form", [scipy.sparse.csr_array, np.asfortranarray, np.longdouble])
+FORMS = {
+    "sparse": scipy.sparse.csr_array,
+    "Fortran": np.asfortranarray,
+    "long double": np.longdouble,
+    "the model's dtype": np.float32,
+    "stored backwards": lambda X: np.float32(X[::-1]).copy()[::-1],
+    "between NaNs": lambda X: np.pad(np.float32(X), 1, constant_values=np.nan)[1:-1, 1:-1],
+}
+
+
+@each_network
+@pytest.mark.parametrize("form", FORMS)
 def test_inputs_in_any_form_give_the_same_bits(name, form):
-    assert_array_equal(results(name, form), results(name))
+    assert_array_equal(results(name, FORMS[form]), results(name, np.float64))
 
 
 @each_network

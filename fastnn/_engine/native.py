@@ -22,7 +22,7 @@ from .planner import ELEMENTWISE, FEW_ROWS, Planner
 from .program import Buffer, Program
 from .runner import Runner
 from .schedule import LOCAL, Matrix
-from .sources import INPUTS, SUBSET, Dataset
+from .sources import SUBSET, Dataset
 
 GATHERING = 40  # multiply-adds that take as long as fetching a value from a shuffled row
 BYTES = np.dtype(np.uint8)
@@ -35,17 +35,14 @@ def _gather(
     picked.stride = 8 // plan.itemsize  # 64-bit row numbers, side by side
     plan.add("pick_rows", (picked,), ("R",), (rows, shuffle_seed is not None, shuffle_seed or 0))
     for place, output in zip(places, outputs, strict=True):
-        if output.bundle and output.columns == 1 and place != INPUTS:  # inputs may be sparse
-            work = GATHERING * plan.rows(output)
-            plan.add("gather_bundled_column", (picked, output), ("rR",), (place,), work)
-            continue
         flat = output
-        if output.rows > 1 or output.bundle:
+        if output.rows > 1:
             flat = plan.temporary(1, output.rows * output.columns, batched=True)
+        kernel = "gather_bundles" if output.bundle else "gather"
         split, work = "-C" if flat in plan.split_inputs else "rR", plan.rows(flat) * flat.columns
-        plan.add("gather", (picked, flat), (split,), (place,), GATHERING * work)
+        plan.add(kernel, (picked, flat), (split,), (place,), GATHERING * work)
         if flat is not output:
-            plan.add("bundle_up" if output.bundle else "reshape", (flat, output), ("rR",))
+            plan.add("reshape", (flat, output), ("rR",))
 
 
 def _lowerings() -> dict[str, Callable[..., None]]:

@@ -4,7 +4,9 @@
 # sums over samples clears them first.
 
 cdef extern from "bundles.h" nogil:
-    enum: BUNDLE, BUNDLE_VECTORS
+    enum: BUNDLE, BUNDLE_VECTORS, RUN
+    void copy_into_bundle(const char* data, Py_ssize_t row_bytes, const int64_t* numbers,
+                          Matrix bundle)
     Py_ssize_t units_in(Matrix bundles)
     void bundled_forward(Matrix A, Matrix Wt, const real* bias, Matrix Z, bint then_relu)
     void bundled_input_gradient(Matrix dZ, Matrix Wt, Matrix gate, Matrix dA)
@@ -32,14 +34,21 @@ cdef void bundled_parameter_gradients(Matrix A, Matrix dZ, Matrix dWt, Matrix db
     sum_over_bundles(A, dZ, dWt, <vec*>db.data, at.adding, <vec*>at.scratch)
 
 
-cdef void bundle_up(Matrix X, Matrix bundles) noexcept nogil:
-    cdef Py_ssize_t i
+cdef void gather_bundles(Matrix picked, Matrix bundles, int place,
+                         const Context* at) noexcept nogil:
+    cdef Py_ssize_t i, units = units_in(bundles)
+    cdef const Source* source = &at.sources[place]
+    cdef bint directly = units >= RUN and holds_reals(source) and not is_sparse(place, at)
+    cdef Matrix some, rows
+    if units == 1 and not is_sparse(place, at):  # such bundles are simply values side by side
+        gather(picked, Matrix(bundles.data, picked.rows, 1, 1), place, at)
+        return
     for i in range(bundles.rows):
-        transpose(cell(X, i * BUNDLE, 0), X.stride, min(<Py_ssize_t>BUNDLE, X.rows - i * BUNDLE),
-                  X.columns, cell(bundles, i, 0), BUNDLE)
-
-
-cdef void gather_bundled_column(Matrix picked, Matrix bundles, int place,
-                                const Context* at) noexcept nogil:
-    """Bundles of one unit are simply its values side by side."""
-    gather(picked, Matrix(bundles.data, picked.rows, 1, 1), place, at)
+        some = row_block(picked, i * BUNDLE, min(<Py_ssize_t>BUNDLE, picked.rows - i * BUNDLE))
+        if directly and some.rows == BUNDLE:
+            copy_into_bundle(source.data, source.row_stride, <const int64_t*>some.data,
+                             one_bundle(bundles, i))
+        else:
+            rows = Matrix(at.scratch, some.rows, units, pieces_of(units, LANES) * LANES)
+            gather(some, rows, place, at)
+            transpose(rows.data, rows.stride, rows.rows, units, cell(bundles, i, 0), BUNDLE)

@@ -17,8 +17,7 @@ cpdef enum Kernel:
     K_MATMUL_BY_TRANSPOSE
     K_GATED_INPUT_GRADIENT
     K_TRANSPOSE_MATMUL
-    K_BUNDLE_UP
-    K_GATHER_BUNDLED_COLUMN
+    K_GATHER_BUNDLES
     K_BUNDLED_FORWARD
     K_BUNDLED_INPUT_GRADIENT
     K_BUNDLED_PARAMETER_GRADIENTS
@@ -101,10 +100,8 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         gated_input_gradient(x[0], x[1], x[2], x[3], n[0], n[1] != 0, at)
     elif kernel == K_TRANSPOSE_MATMUL:
         transpose_matmul(x[0], x[1], x[2], at)
-    elif kernel == K_BUNDLE_UP:
-        bundle_up(x[0], x[1])
-    elif kernel == K_GATHER_BUNDLED_COLUMN:
-        gather_bundled_column(x[0], x[1], <int>n[0], at)
+    elif kernel == K_GATHER_BUNDLES:
+        gather_bundles(x[0], x[1], <int>n[0], at)
     elif kernel == K_BUNDLED_FORWARD:
         bundled_forward(x[0], x[1], x[2].data, x[3], n[0] != 0)
     elif kernel == K_BUNDLED_INPUT_GRADIENT:

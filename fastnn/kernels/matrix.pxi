@@ -27,7 +27,7 @@ cdef extern from "vector_math.h" nogil:
     vec vtanh(vec x)
     vec vlogistic(vec x)
     vec normal_cdf(vec x)
-    void prefetch(const void* address)
+    void prefetch_for_later(const void* address)
     void prefetch_to_write(const void* address)
 
 cdef extern from "hash.h" nogil:
@@ -49,7 +49,6 @@ cdef extern from "product.h" nogil:
     enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, THEN_RELU
     enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, ROWS_AHEAD, LINE
     vec* row(Matrix M, Py_ssize_t i)
-    void prefetch_run(const void* start, Py_ssize_t bytes)
     void copy_run(real* target, const real* source, Py_ssize_t count)
     vec relu(vec z, vec _, vec _setting)
     vec gated(vec x, vec gate, vec scale)

@@ -9,8 +9,9 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
 cdef enum:
     SHUFFLE_ROUNDS = 4
     SHUFFLE_CHUNK = 64
-    HEAD_BYTES = 256  # of a row are prefetched; the CPU's own prefetcher follows on
-    LINES_AHEAD = 48
+    SHORT_ROW_BYTES = 256
+    HEAD_BYTES = 4096  # of a row are prefetched; the CPU's own prefetcher follows on
+    LINES_AHEAD = 128
 
 ctypedef fused stored:
     float
@@ -43,14 +44,30 @@ cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) n
             index[i] = high << low_bits | low
 
 
+cdef inline bint is_sparse(int place, const Context* at) noexcept nogil:
+    return place == INPUTS and at.sources[SPARSE_STARTS].data != NULL
+
+
+cdef inline void prefetch_short_rows(const Source* source, const int64_t* numbers,
+                                     Py_ssize_t count) noexcept nogil:
+    """A block of short rows fits the second-level cache, so all are asked for when picked."""
+    cdef Py_ssize_t i, line, last = (source.columns - 1) * source.column_stride
+    if not 0 <= last < SHORT_ROW_BYTES:
+        return
+    for line in range(last // CACHE_LINE + 1):
+        for i in range(count):
+            prefetch_for_later(source.data + numbers[i] * source.row_stride + line * CACHE_LINE)
+    if last and CACHE_LINE % max(1, source.row_stride):  # a row may end in one more line
+        for i in range(count):
+            prefetch_for_later(source.data + numbers[i] * source.row_stride + last)
+
+
 cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
                     const Context* at) noexcept nogil:
     """Each row of `picked` is a 64-bit row number. See reference/hashing.py."""
     cdef uint32_t index[SHUFFLE_CHUNK]
     cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
-    cdef Py_ssize_t i, chunk, done, count, number
-    cdef Source inputs = at.sources[INPUTS]
-    cdef bint short_rows = inputs.columns * sizeof(real) <= HEAD_BYTES
+    cdef Py_ssize_t i, chunk, done, count
     cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
     cdef int64_t* numbers = <int64_t*>picked.data
     cdef Shuffle s
@@ -73,9 +90,9 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
         for i in range(count):
             while index[i] >= n:  # two digits count a little past n: walk on until back inside
                 scramble(&s, index + i, 1)
-            number = numbers[done + i] = subset[index[i]] if subset else index[i]
-            if short_rows:
-                prefetch(inputs.data + number * inputs.row_stride)
+            numbers[done + i] = subset[index[i]] if subset else index[i]
+        if not is_sparse(INPUTS, at):
+            prefetch_short_rows(&at.sources[INPUTS], numbers + done, count)
 
 
 cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
@@ -88,16 +105,22 @@ cdef inline Py_ssize_t integer_at(const Source* source, Py_ssize_t i) noexcept n
     return (<const int64_t*>source.data)[i]
 
 
+cdef inline bint holds_reals(const Source* source) noexcept nogil:
+    """Whether a row can be copied as it is."""
+    return (source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
+            and source.column_stride == sizeof(real))
+
+
 cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
                        Matrix out) noexcept nogil:
     cdef Py_ssize_t i, j, step = source.column_stride // <Py_ssize_t>sizeof(stored)
     cdef Py_ssize_t row_step = source.row_stride // <Py_ssize_t>sizeof(stored)
     cdef Py_ssize_t head = min(out.columns * sizeof(stored) if step == 1 else 1, <size_t>HEAD_BYTES)
-    cdef Py_ssize_t ahead = LINES_AHEAD // pieces_of(head, CACHE_LINE)
+    cdef Py_ssize_t lines = pieces_of(head, CACHE_LINE), ahead = pieces_of(LINES_AHEAD, lines)
     cdef const stored* values
     cdef real* target
-    cdef bint as_it_is = step == 1 and source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
-    if out.stride == 1:  # see `gather_bundled_column`
+    cdef bint as_it_is = holds_reals(source)
+    if out.stride == 1:  # see `gather_bundles`
         for i in range(out.rows):
             out.data[i] = <real>data[row_number(picked, i) * row_step]
         return
@@ -115,8 +138,9 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
     for i in range(-ahead, out.rows):
         if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
             values = data + row_number(picked, i + ahead) * row_step
-            prefetch_run(values, head)
-            prefetch(values + (out.columns - 1) * step)  # which may be on the next page
+            for j in range(lines):
+                prefetch_for_later(<const char*>values + j * CACHE_LINE)
+            prefetch_for_later(values + (out.columns - 1) * step)  # which may be on the next page
         if i < 0:
             continue
         values, target = data + row_number(picked, i) * row_step, cell(out, i, 0)
@@ -149,7 +173,7 @@ cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked
 cdef inline void gather_as(const stored* data, int place, Matrix picked, Matrix out,
                            const Context* at) noexcept nogil:
     cdef const Source* source = &at.sources[place]
-    if place == INPUTS and at.sources[SPARSE_STARTS].data:
+    if is_sparse(place, at):
         gather_sparse(data, at.sources, picked, out, at.first_column)
     else:
         data = <const stored*>(<const char*>data + at.first_column * source.column_stride)
