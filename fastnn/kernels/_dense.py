@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,18 @@ from ..reference._out import deliver
 from ._arrays import expect, expect_axes, floats, matrix, room, rooms
 from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
 
+# Threads that share out a result's columns each read only their part of B, but write to the same
+# rows of the caller's array and fight over cache lines. As measured, sharing out rows is faster
+# from this many on.
+MANY_ROWS, MANY_ROWS_OF_DW = (rows * (os.cpu_count() or 1) for rows in (80, 32))
+
 # Small products take a few microseconds, so these two functions call no check that would pass.
 
 
 def _multiply(A: np.ndarray, B: np.ndarray, b: np.ndarray | None, C: np.ndarray) -> None:
     """C = A B + b, reading B along whichever axis is contiguous."""
     rows, columns = C.shape
-    by_columns = columns >= 64 and rows < 4 * columns  # then a thread reads only its part of B
+    by_columns = columns >= 64 and rows < 4 * columns and rows < MANY_ROWS
     samples, work = 0 if by_columns else rows, columns * A.size
     if B.strides[1] == B.itemsize:
         run("matmul", b"-ccC" if by_columns else b"r--R", (A, B, b, C), samples, work)
@@ -74,6 +80,7 @@ def dense_backward(
         tasks = tasks_for(rows, max(TASK_ROWS, units, features))
         run_sums("transpose_matmul", b"rrP", (dZ, A), (dW,), rows, tasks, work)
     else:
-        run("transpose_matmul", b"-cC" if units < features else b"c-R", (dZ, A, dW), 0, work)
+        by_columns = units < features and units < MANY_ROWS_OF_DW
+        run("transpose_matmul", b"-cC" if by_columns else b"c-R", (dZ, A, dW), 0, work)
     column_sums(dZ, db)
     return results if out is None else deliver(results, out)

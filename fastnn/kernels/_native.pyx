@@ -9,6 +9,7 @@
 
 include "matrix.pxi"
 include "rows.pxi"
+include "shuffling.pxi"
 include "dense.pxi"
 include "bundles.pxi"
 include "activations.pxi"

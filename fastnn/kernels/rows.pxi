@@ -7,8 +7,6 @@ cdef enum:  # places in `Context.sources`, as in _engine/sources.py
     INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS, SOURCES
 
 cdef enum:
-    SHUFFLE_ROUNDS = 4
-    SHUFFLE_CHUNK = 64
     SHORT_ROW_BYTES = 256
     HEAD_BYTES = 4096  # of a row are prefetched; the CPU's own prefetcher follows on
     LINES_AHEAD = 128
@@ -23,25 +21,6 @@ ctypedef fused stored:
     uint8_t
     uint16_t
     uint32_t
-
-cdef struct Shuffle:  # a row number is the two digits (high, low)
-    uint32_t low_bits, high_base
-    uint32_t keys[2 * SHUFFLE_ROUNDS]
-
-
-cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) noexcept nogil:
-    """A Feistel network: adding a hash of one digit to the other can be undone, so it permutes."""
-    cdef Py_ssize_t i, turn
-    cdef uint32_t low, high, low_mask = (<uint32_t>1 << s.low_bits) - 1
-    cdef uint32_t low_bits = s.low_bits, high_base = s.high_base, high_key, low_key
-    for turn in range(SHUFFLE_ROUNDS):
-        high_key, low_key = s.keys[2 * turn], s.keys[2 * turn + 1]
-        for i in range(count):
-            low, high = index[i] & low_mask, index[i] >> low_bits
-            high += (hash32(low + high_key) >> 16) * high_base >> 16
-            high = min(high, high - high_base)  # unsigned, so this is modulo high_base
-            low = (low + (hash32(high + low_key) >> 16)) & low_mask
-            index[i] = high << low_bits | low
 
 
 cdef inline bint is_sparse(int place, const Context* at) noexcept nogil:
@@ -62,39 +41,6 @@ cdef inline void prefetch_short_rows(const Source* source, const int64_t* number
             prefetch_for_later(source.data + numbers[i] * source.row_stride + last)
 
 
-cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
-                    const Context* at) noexcept nogil:
-    """Each row of `picked` is a 64-bit row number. See reference/hashing.py."""
-    cdef uint32_t index[SHUFFLE_CHUNK]
-    cdef const int64_t* subset = <const int64_t*>at.sources[SUBSET].data
-    cdef Py_ssize_t i, chunk, done, count
-    cdef Py_ssize_t first = <Py_ssize_t>at.step.start + at.first_sample
-    cdef int64_t* numbers = <int64_t*>picked.data
-    cdef Shuffle s
-    s.low_bits, s.high_base = 2, 4
-    if shuffled:
-        while (<uint64_t>1 << 2 * s.low_bits) < n:
-            s.low_bits += 1
-        s.high_base = max(4, ((n - 1) >> s.low_bits) + 1)
-        seed = hash64(seed + <uint64_t>at.step.epoch)
-        for i in range(2 * SHUFFLE_ROUNDS):
-            s.keys[i] = <uint32_t>hash64(seed + i)
-
-    for chunk in range(pieces_of(picked.rows, SHUFFLE_CHUNK)):
-        done = chunk * SHUFFLE_CHUNK
-        count = min(<Py_ssize_t>SHUFFLE_CHUNK, picked.rows - done)
-        for i in range(count):
-            index[i] = <uint32_t>(first + done) + <uint32_t>i
-        if shuffled:
-            scramble(&s, index, count)
-        for i in range(count):
-            while index[i] >= n:  # two digits count a little past n: walk on until back inside
-                scramble(&s, index + i, 1)
-            numbers[done + i] = subset[index[i]] if subset else index[i]
-        if not is_sparse(INPUTS, at):
-            prefetch_short_rows(&at.sources[INPUTS], numbers + done, count)
-
-
 cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
     return (<const int64_t*>picked.data)[i]
 
@@ -109,6 +55,20 @@ cdef inline bint holds_reals(const Source* source) noexcept nogil:
     """Whether a row can be copied as it is."""
     return (source.kind == (FLOAT32 if sizeof(real) == 4 else FLOAT64)
             and source.column_stride == sizeof(real))
+
+
+cdef void gather_by_columns(const stored* data, Py_ssize_t row_step, Py_ssize_t step, Matrix picked,
+                            Matrix out) noexcept nogil:
+    """For an array that is stored column after column, as in a DataFrame."""
+    cdef Py_ssize_t i, j
+    for i in range(out.rows):
+        row(out, i)[vectors(out) - 1] = splat(0)
+    for j in range(out.columns):
+        if j + 1 < out.columns:
+            for i in range(out.rows):
+                prefetch_for_later(data + row_number(picked, i) * row_step + (j + 1) * step)
+        for i in range(out.rows):
+            cell(out, i, j)[0] = <real>data[row_number(picked, i) * row_step + j * step]
 
 
 cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
@@ -134,6 +94,9 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
             values = data + row_number(picked, i) * row_step
             row(out, i)[0] = load_first(<const real*>values, out.columns)
         return
+    if 0 < row_step < step:
+        gather_by_columns(data, row_step, step, picked, out)
+        return
 
     for i in range(-ahead, out.rows):
         if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
@@ -155,10 +118,27 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
                 target[j] = <real>values[j * step]
 
 
+cdef inline void prefetch_item(const Source* source, Py_ssize_t i) noexcept nogil:
+    if 0 <= i < source.rows:
+        prefetch_for_later(source.data + i * source.row_stride)
+
+
+cdef void prefetch_sparse_rows(const Source* sources, Matrix picked) noexcept nogil:
+    """First where each row starts, and then its first entries."""
+    cdef Py_ssize_t i, first
+    for i in range(picked.rows):
+        prefetch_item(&sources[SPARSE_STARTS], row_number(picked, i))
+    for i in range(picked.rows):
+        first = integer_at(&sources[SPARSE_STARTS], row_number(picked, i))
+        prefetch_item(&sources[SPARSE_COLUMNS], first)
+        prefetch_item(&sources[INPUTS], first)
+
+
 cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked, Matrix out,
                         Py_ssize_t first_column) noexcept nogil:
     cdef Py_ssize_t i, entry, column, number
     cdef Py_ssize_t entries = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
+    prefetch_sparse_rows(sources, picked)
     clear(out)
     for i in range(out.rows):
         number = row_number(picked, i)
