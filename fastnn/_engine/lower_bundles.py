@@ -2,8 +2,21 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from .planner import Planner
+from .program import Instruction
 from .schedule import Matrix
+
+
+def parameter_gradients_first(segment: list[Instruction]) -> list[Instruction]:
+    """After dW, a layer's input is needed only as the gate of dA, which can then overwrite it."""
+    ordered = list(segment)
+    for i, (first, second) in enumerate(pairwise(segment)):
+        is_pair = (first.name, second.name) == ("gated_input_gradient", "dense_parameter_gradients")
+        if is_pair and first.inputs[0] is second.inputs[0]:  # the same layer's dZ
+            ordered[i : i + 2] = second, first
+    return ordered
 
 
 def dense_forward(
@@ -20,6 +33,7 @@ def gated_input_gradient(
     plan: Planner, dZ: Matrix, W: Matrix, gate: Matrix | None, dA: Matrix, **_: float
 ) -> None:
     """Without dropout the scale is 1, and narrow layers have nothing to gain from dot products."""
+    dA.overwrites = gate
     plan.add("bundled_input_gradient", (dZ, W, gate, dA), ("r-rR",), work=_work(plan, W))
 
 

@@ -69,6 +69,8 @@ class NativeRunner(Runner):
         lowerings = BUNDLED_LOWERINGS if plan.bundle else LOWERINGS
         self.bounds = [0]  # of the segments, in stages
         for segment in fused_segments(program):
+            if plan.bundle:
+                segment = lower_bundles.parameter_gradients_first(segment)
             for name, inputs, outputs, settings in segment:
                 operands = [plan.matrix(x) if type(x) is Buffer else x for x in inputs + outputs]
                 lowerings[name](plan, *operands, **settings)

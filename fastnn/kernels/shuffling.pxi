@@ -24,6 +24,19 @@ cdef inline void scramble(const Shuffle* s, uint32_t* index, Py_ssize_t count) n
             index[i] = high << low_bits | low
 
 
+cdef inline void walk_back_inside(const Shuffle* s, uint32_t* index, Py_ssize_t count,
+                                  uint32_t n) noexcept nogil:
+    """Two digits count a little past n. Scrambling such an index again keeps the permutation."""
+    cdef Py_ssize_t i
+    cdef uint32_t largest = 0
+    for i in range(count):
+        largest = max(largest, index[i])
+    if largest >= n:
+        for i in range(count):
+            while index[i] >= n:
+                scramble(s, index + i, 1)
+
+
 cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
                     const Context* at) noexcept nogil:
     """Each row of `picked` is a 64-bit row number. See reference/hashing.py."""
@@ -49,9 +62,8 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
             index[i] = <uint32_t>(first + done) + <uint32_t>i
         if shuffled:
             scramble(&s, index, count)
+            walk_back_inside(&s, index, count, n)
         for i in range(count):
-            while index[i] >= n:  # two digits count a little past n: walk on until back inside
-                scramble(&s, index + i, 1)
             numbers[done + i] = subset[index[i]] if subset else index[i]
         if not is_sparse(INPUTS, at):
             prefetch_short_rows(&at.sources[INPUTS], numbers + done, count)
