@@ -27,11 +27,15 @@ cdef inline bint is_sparse(int place, const Context* at) noexcept nogil:
     return place == INPUTS and at.sources[SPARSE_STARTS].data != NULL
 
 
+cdef inline bint has_short_rows(const Source* source) noexcept nogil:
+    return source.data and 0 <= (source.columns - 1) * source.column_stride < SHORT_ROW_BYTES
+
+
 cdef inline void prefetch_short_rows(const Source* source, const int64_t* numbers,
                                      Py_ssize_t count) noexcept nogil:
     """A block of short rows fits the second-level cache, so all are asked for when picked."""
     cdef Py_ssize_t i, line, last = (source.columns - 1) * source.column_stride
-    if not 0 <= last < SHORT_ROW_BYTES:
+    if not has_short_rows(source):
         return
     for line in range(last // CACHE_LINE + 1):
         for i in range(count):
@@ -84,7 +88,6 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
         for i in range(out.rows):
             out.data[i] = <real>data[row_number(picked, i) * row_step]
         return
-    # Inputs as short as in these two cases were prefetched by pick_rows.
     if out.columns == 1:
         for i in range(out.rows):
             row(out, i)[0] = in_first_lane(<real>data[row_number(picked, i) * row_step])
@@ -98,8 +101,10 @@ cdef void gather_dense(const stored* data, const Source* source, Matrix picked,
         gather_by_columns(data, row_step, step, picked, out)
         return
 
+    if has_short_rows(source):  # pick_rows has asked for them
+        ahead = 0
     for i in range(-ahead, out.rows):
-        if i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
+        if ahead and i + ahead < out.rows:  # shuffled rows are far apart, so ask for them early
             values = data + row_number(picked, i + ahead) * row_step
             for j in range(lines):
                 prefetch_for_later(<const char*>values + j * CACHE_LINE)

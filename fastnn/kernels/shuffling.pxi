@@ -67,3 +67,5 @@ cdef void pick_rows(Matrix picked, uint32_t n, bint shuffled, uint64_t seed,
             numbers[done + i] = subset[index[i]] if subset else index[i]
         if not is_sparse(INPUTS, at):
             prefetch_short_rows(&at.sources[INPUTS], numbers + done, count)
+        if at.sources[TARGETS].columns > 1:  # single targets gain nothing by it
+            prefetch_short_rows(&at.sources[TARGETS], numbers + done, count)
