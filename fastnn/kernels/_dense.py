@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from ..reference._out import deliver
 from ._arrays import expect, expect_axes, floats, matrix, room, rooms
 from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
+from ._threads import most_threads
 
 # Threads that share out a result's columns each read only their part of B, but write to the same
-# rows of the caller's array and fight over cache lines. As measured, sharing out rows is faster
-# from this many on.
-MANY_ROWS, MANY_ROWS_OF_DW = (rows * (os.cpu_count() or 1) for rows in (80, 32))
+# rows of the caller's array and fight over cache lines. Sharing out rows is faster from this
+# many for each core, as measured on two.
+MANY_ROWS, MANY_ROWS_OF_DW = (rows * most_threads(math.inf) for rows in (80, 32))
 
 # Small products take a few microseconds, so these two functions call no check that would pass.
 
