@@ -77,13 +77,10 @@ INLINE void multiply_block(Strip *s, const real *a, ptrdiff_t group_step, Matrix
     const int small = evenly_spaced && s->depth * C.columns <= SMALL_BLOCK;
     const ptrdiff_t groups = small || (!s->transposed && C.rows <= 3 * GROUP_ROWS) ? 8 : 1;
     for (ptrdiff_t i = 0; i < C.rows; i += groups * GROUP_ROWS, a += groups * group_step) {
-        /* While this group is multiplied, the tiles fetch the next, a row of it each. */
-        s->next = a + group_step;
-        s->next_rows = s->transposed ? 0 : smaller(GROUP_ROWS, C.rows - i - GROUP_ROWS);
-        if (groups > 1) s->next_rows = 0;
         for (ptrdiff_t v = 0, width; v < vectors; v += width) {
             width = strip_vectors(vectors - v, widest);
             s->a = a;
+            s->unread_rows = v || s->transposed ? 0 : C.rows - i;
             s->b = packed ? packed + v * LANES * s->depth : B.data + v * LANES;
             s->b_stride = packed ? width * LANES : B.stride;
             s->c = C.data + i * C.stride + v * LANES;

@@ -57,13 +57,14 @@ typedef struct {
 #define MOST_CLAIMS 32 /* a stage with more tasks is shared out evenly */
 
 typedef struct {
-    Counter arrivals, last_step, claimed_in[MOST_CLAIMS];
+    Counter arrivals, last_step, sending, claimed_in[MOST_CLAIMS];
     char after[120];
 } Team;
 
 static inline void team_reset(Team *team) {
     atomic_init(&team->arrivals.value, 0);
     atomic_init(&team->last_step.value, -1);
+    atomic_init(&team->sending.value, 0);
     for (int task = 0; task < MOST_CLAIMS; task++) atomic_init(&team->claimed_in[task].value, -1);
 }
 
@@ -76,6 +77,24 @@ static inline int claim_task(Team *team, int task, long long phase) {
 /* One thread names the last step before that step's final barrier; all ask after it. */
 static inline void stop_after(Team *team, long long step) { team->last_step.value = step; }
 static inline int stops_after(Team *team, long long step) { return team->last_step.value == step; }
+
+/* One thread chooses. Either route gives the same results, so the others may notice it late. */
+static inline int is_sending(Team *team) { return team->sending.value; }
+static inline void choose_route(Team *team, int sending) {
+    if (is_sending(team) != sending) team->sending.value = sending;
+}
+
+/* Copies a multiple of 16 aligned bytes to memory. A barrier must wait for `finish_stores`. */
+#ifdef __x86_64__
+static inline void store_past_the_cache(void *to, const void *from, size_t size) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < size / 16; i++) _mm_stream_ps((float *)to + 4 * i, ((__m128 *)from)[i]);
+}
+#define finish_stores _mm_sfence
+#else
+#define store_past_the_cache __builtin_memcpy
+#define finish_stores()
+#endif
 
 #define SPINS_BEFORE_YIELDING 400
 

@@ -18,12 +18,12 @@
 
 /* A column of tiles. Element (i, k) of A is a[i * a_stride + k], or a[k * a_stride + i]. */
 typedef struct {
-    const real *a, *b, *gate, *next;
+    const real *a, *b, *gate;
     const real *start; /* one row for all, or NULL to start from C */
     real *c, scale;
     ptrdiff_t depth, a_stride, b_stride, c_stride, gate_stride;
-    ptrdiff_t next_rows; /* rows of A, from `next` on, that the tiles are to prefetch */
-    int more;            /* another strip follows, to the right */
+    ptrdiff_t unread_rows; /* of A, from `a` on, that no earlier strip has brought in */
+    int more;              /* another strip follows, to the right */
     int transposed, relu;
 } Strip;
 
@@ -32,14 +32,14 @@ typedef struct {
 #define EACH_VECTOR _Pragma("GCC unroll 4") for (int j = 0; j < vectors; j++)
 typedef vec Sums[MOST_ROWS][MOST_VECTORS];
 
-/* A tile this deep has time to fetch a row of A for later, and to claim the part of C to its right,
- * which may be in another core's cache. */
+/* A tile this deep has time to fetch the next tile's rows of A, and to claim the part of C to its
+ * right. Either may be in another core's cache. */
 #define DEEP 48
 INLINE void look_ahead(Strip *s, const int rows, const int vectors) {
-    if (s->next_rows > 0) {
-        for (ptrdiff_t k = 0; k < s->depth; k += LINE) prefetch(s->next + k);
-        s->next += s->a_stride, s->next_rows--;
-    }
+    for (ptrdiff_t i = rows; i < smaller(2 * rows, s->unread_rows); i++)
+        for (ptrdiff_t k = 0; k < s->depth; k += LINE)
+            prefetch_for_later(s->a + i * s->a_stride + k);
+    s->unread_rows -= rows;
     if (s->more) EACH_ROW prefetch_to_write(s->c + i * s->c_stride + vectors * LANES);
 }
 

@@ -17,11 +17,12 @@ from . import layout, lower_bundles, lower_layers, lower_training, steps, teams
 from .contest import ALONE, LARGEST_STEP, Contest
 from .encoding import encode
 from .fusion import fused_segments
-from .memory import allocate, require_memory
+from .memory import allocate
 from .planner import ELEMENTWISE, FEW_ROWS, Planner
 from .program import Buffer, Program
 from .runner import Runner
-from .schedule import LOCAL, Matrix
+from .schedule import LOCAL, Matrix, Stage
+from .sending import Sender
 from .sources import SUBSET, Dataset
 
 GATHERING = 40  # multiply-adds that take as long as fetching a value from a shuffled row
@@ -90,24 +91,32 @@ class NativeRunner(Runner):
             teams.limit_small_phases(stages)
             teams.spread_input_columns(stages, most)
         self.contest = Contest() if program.training and self.work <= LARGEST_STEP else None
-        workspace = self._allocate(plan, most)
         self.matrices = {buffer: m for buffer, m in plan.matrices.items() if m.kept}
-        self.plan = plan.native.Plan(
-            *encode(stages, program.rows, plan.itemsize), workspace, most, program
-        )
+        self.plan = self._compile(plan, stages, most)
 
-    def _allocate(self, plan: Planner, threads: int) -> np.ndarray:
+    def _compile(self, plan: Planner, stages: list[Stage], threads: int) -> Any:
+        program = self.program
         shared, local = layout.place(plan, threads)
         widest = max((matrix.columns for matrix in plan.temporaries), default=0)
-        scratch = plan.native.scratch_bytes(widest, plan.outputs)
-        purpose = f"a batch of {self.program.rows:,} rows"
-        require_memory(shared + threads * (scratch + local), purpose)
-        self.arena = allocate(shared + threads * (scratch + local), BYTES, purpose, zeroed=False)
+        convolves = any("convolution" in call.kernel for stage in stages for call in stage.calls)
+        scratch = plan.native.scratch_bytes(widest, plan.outputs, convolves)
+        for matrix in plan.temporaries:
+            if matrix.address is not None and matrix.layout == LOCAL:
+                matrix.address += scratch
+        own, sending_stages = scratch + local, []
+        if threads > 1 and program.training and not program.interludes:
+            sender = Sender(stages, program.rows, plan.itemsize, start=own)
+            own, sending_stages = sender.end, sender.stages
+        purpose = f"a batch of {program.rows:,} rows"
+        self.arena = allocate(shared + threads * own, BYTES, purpose, zeroed=False)
         self.base = plan.native.address_of(self.arena)
         for matrix in plan.temporaries:
-            if matrix.address is not None:
-                matrix.address += scratch if matrix.layout == LOCAL else self.base
-        return self.arena[shared:]
+            if matrix.address is not None and matrix.layout != LOCAL:
+                matrix.address += self.base
+        encoded = encode(stages + sending_stages, program.rows, plan.itemsize)
+        first_sending_stage = len(stages) if sending_stages else 0
+        workspace = self.arena[shared:]
+        return plan.native.Plan(*encoded, workspace, threads, program, first_sending_stage)
 
     def _bind(self, data: Dataset | None) -> None:
         self.data = data

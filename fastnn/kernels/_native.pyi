@@ -18,17 +18,26 @@ def cpu_features() -> dict[str, bool]: ...
 def openmp_limits() -> tuple[int, int]:
     """OpenMP's limit for the calling thread, and the number of cores it may run on."""
 
-def scratch_bytes(widest: int, outputs: int) -> int:
+def scratch_bytes(widest: int, outputs: int, convolves: bool) -> int:
     """A thread's scratch memory, given the widest matrix and the loss's number of outputs."""
 
 def address_of(array: np.ndarray) -> int: ...
 
 class Plan:
-    """An encoded step. `workspace` is shared out to the threads; `memory` is only kept alive."""
+    """An encoded step. `workspace` is shared out to the threads; `memory` is only kept alive.
+
+    Unless it is 0, `first_sending_stage` is where a second version of the whole step begins.
+    """
 
     threads: int
     def __init__(
-        self, stages: bytes, calls: bytes, workspace: np.ndarray, threads: int, memory: Any
+        self,
+        stages: bytes,
+        calls: bytes,
+        workspace: np.ndarray,
+        threads: int,
+        memory: Any,
+        first_sending_stage: int,
     ) -> None: ...
     def bind(self, place: int, array: np.ndarray) -> None: ...
     def unbind(self) -> None: ...

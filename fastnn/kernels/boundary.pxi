@@ -21,8 +21,8 @@ def openmp_limits():
     return omp_get_max_threads(), omp_get_num_procs()
 
 
-cpdef Py_ssize_t scratch_bytes(Py_ssize_t widest, Py_ssize_t outputs):
-    cdef Py_ssize_t reals = max(<Py_ssize_t>PRODUCT_SCRATCH + PATCH_SCRATCH,
+cpdef Py_ssize_t scratch_bytes(Py_ssize_t widest, Py_ssize_t outputs, bint convolves):
+    cdef Py_ssize_t reals = max(<Py_ssize_t>PRODUCT_SCRATCH + (PATCH_SCRATCH if convolves else 0),
                                 <Py_ssize_t>(sizeof(Column) // sizeof(vec)) * (widest + LANES),
                                 (2 * outputs + 3) * BUNDLE)
     return (reals * sizeof(real) // CACHE_LINE + 1) * CACHE_LINE
@@ -56,9 +56,12 @@ cdef class Plan:
     cdef object memory
     cdef readonly int threads
 
-    def __init__(self, bytes stages, bytes calls, workspace, int threads, memory):
+    def __init__(self, bytes stages, bytes calls, workspace, int threads, memory,
+                 Py_ssize_t first_sending_stage):
         self.stages, self.calls, self.memory = stages, calls, (workspace, memory)
         self.threads = threads
+        if first_sending_stage:
+            self.job.sending_stages = <const Stage*><const char*>stages + first_sending_stage
         self.job.calls = <const Call*><const char*>calls
         self.remembered = bytearray(len(calls) // sizeof(Call) * MOST_OPERANDS * sizeof(Matrix))
         self.job.remembered = <Matrix*><char*>self.remembered
@@ -210,7 +213,8 @@ def run_kernel(int kernel, bytes splits, Py_ssize_t samples, int threads, tuple 
                 operand.split, operand.rows = PARTIAL, operand.rows // tasks
                 operand.most_rows = operand.rows
 
-        job.workspace_bytes = scratch_bytes(widest, widest if kernel == K_LOSS else 0)
+        job.workspace_bytes = scratch_bytes(widest, widest if kernel == K_LOSS else 0,
+                                            K_CONVOLUTION <= kernel <= K_CONVOLUTION_INPUT_GRADIENT)
         needed += threads * job.workspace_bytes
         memory = <char*>PyMem_RawMalloc(needed)
         if not memory:

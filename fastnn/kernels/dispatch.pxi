@@ -68,6 +68,9 @@ cpdef enum Kernel:
     K_SGD
     K_RMSPROP
     K_ADAM
+    K_COPY_LINES
+    K_SEND
+    K_FETCH
 
 
 cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
@@ -205,3 +208,10 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         rmsprop(x[0], x[1], x[2], n[0], n[1], n[2], n[3], at.step)
     elif kernel == K_ADAM:
         adam(x[0], x[1], x[2], x[3], n[0], n[1], n[2], n[3], at.step)
+    elif kernel == K_COPY_LINES:
+        copy_lines(x[0], x[1])
+    elif kernel == K_SEND:
+        if at.last_block or not n[0]:  # partial sums wait for the task's last block
+            send(x[0], x[1])
+    elif kernel == K_FETCH:
+        fetch(x[0], <Py_ssize_t>n[0], <Py_ssize_t>n[1])

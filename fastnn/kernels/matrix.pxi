@@ -87,6 +87,7 @@ cdef struct Context:  # where a kernel's block lies in the whole
     Py_ssize_t samples_before, samples  # the batch, or a part of it; see `run_part_of_task`
     bint same_batch_size  # as the step before
     bint adding  # an earlier block has already written to this task's partial sums
+    bint last_block  # of this task or share
 
 
 cdef inline real* cell(Matrix M, Py_ssize_t i, Py_ssize_t j) noexcept nogil:

@@ -14,6 +14,8 @@ cdef extern from "team.h" nogil:
     void set_float_mode(uint64_t mode)
     void stop_after(Team* team, long long step)
     bint stops_after(Team* team, long long step)
+    void choose_route(Team* team, bint sending)
+    bint is_sending(Team* team)
     double omp_get_wtime()
     int omp_get_num_threads()
     int omp_get_thread_num()
@@ -22,6 +24,7 @@ cdef extern from "team.h" nogil:
 
 cdef struct Job:
     const Stage* stages
+    const Stage* sending_stages  # the step's second version (see sending.pxi); or NULL
     const Call* calls
     Step* steps
     const Source* sources
@@ -32,6 +35,7 @@ cdef struct Job:
     Matrix* remembered  # each call's operands in the step before; or NULL
     Team team
     Balance balance
+    Routes routes
 
 
 cdef void run_task(const Job* job, const Stage* stage, Py_ssize_t task, Context* at) noexcept nogil:
@@ -107,7 +111,9 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
     cdef Py_ssize_t s, step = -1
     # On a crowded machine a team can be a hundred times slower than its caller reckoned.
     cdef double deadline = omp_get_wtime() + 0.06 if threads > 1 else 0
-    cdef double seconds = 0
+    cdef double seconds = 0, started = 0
+    cdef bint two_routes = threads > 1 and job.sending_stages
+    cdef const Stage* stage
     cdef Context at
     at.sources = job.sources
     at.scratch = <real*>(job.workspace + thread * job.workspace_bytes)
@@ -118,11 +124,17 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
         at.same_batch_size = step > 0 and (at.step - 1).rows == at.step.rows
         if threads > 1 and thread == 0 and omp_get_wtime() > deadline:
             stop_after(&job.team, step)
+        if two_routes and thread == 0:
+            choose_route(&job.team, should_send(&job.routes))
+            started = omp_get_wtime()
         for s in range(job.stage_count):
-            seconds += run_stage(job, &job.stages[s], thread, threads, arrivals, &at)
-            if threads > 1 and job.stages[s].barrier:
+            stage = (job.sending_stages if two_routes and is_sending(&job.team) else job.stages) + s
+            seconds += run_stage(job, stage, thread, threads, arrivals, &at)
+            if threads > 1 and stage.barrier:
                 arrivals += threads
                 barrier_wait(&job.team, arrivals)
+        if two_routes and thread == 0:
+            note_pace(&job.routes, (omp_get_wtime() - started) / at.step.rows)
         if threads > 1 and stops_after(&job.team, step):
             break
     if thread == 0:

@@ -15,16 +15,15 @@ cdef enum:  # how an operand follows the split
     ROWS     # the block's rows
     COLUMNS  # the block's columns
     PARTIAL  # each task has a copy of its own to sum into
-    LOCAL    # the block's rows, which no other stage needs: each thread reuses one block's worth
     PANELS   # the block's columns, which only this thread ever needs: stored apart from the others
-    BUNDLES        # as ROWS, for a bundled matrix
-    LOCAL_BUNDLES  # as LOCAL
+    BUNDLES  # as ROWS, for a bundled matrix
 
 cdef struct Operand:
     int64_t address, rows, columns, stride, split
     int64_t rows_per_sample  # 0 unless the number of rows follows the batch
     int64_t item_bytes
     int64_t most_rows        # in the largest batch
+    int64_t local            # each thread reuses one block's worth, at `address` in its workspace
 
 cdef struct Call:
     int64_t kernel, operand_count, sums
@@ -55,13 +54,11 @@ cdef inline Matrix block_of(const Operand* operand, Py_ssize_t first, Py_ssize_t
                             Py_ssize_t task, const Context* at) noexcept nogil:
     cdef char* data = <char*>operand.address
     cdef Py_ssize_t rows = operand.rows, columns = operand.columns, scale = operand.rows_per_sample
-    if operand.split == LOCAL:
-        data, rows = <char*>at.scratch + operand.address, count * scale
-    elif operand.split == ROWS:
+    if operand.local:
+        data, first, task = <char*>at.scratch + operand.address, 0, 0
+    if operand.split == ROWS:
         scale = max(scale, 1)
         data, rows = data + first * scale * operand.stride * operand.item_bytes, count * scale
-    elif operand.split == LOCAL_BUNDLES:
-        data, rows = <char*>at.scratch + operand.address, pieces_of(count, BUNDLE)
     elif operand.split == BUNDLES:
         data += first // BUNDLE * operand.stride * sizeof(real)
         rows = pieces_of(count, BUNDLE)
@@ -102,6 +99,7 @@ cdef void run_span(const Call* calls, const Stage* stage, Py_ssize_t begin, Py_s
     if block > stage.block:  # equal blocks; long ones in 32s, which suits tiles and cache lines
         block = min(stage.block, even_share(block, stage.block, unit))
     while first < end:
+        at.last_block = first + block >= end
         run_block(calls, stage, first, min(block, end - first), task, first > begin, NULL, at)
         first += block
 
