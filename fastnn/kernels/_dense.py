@@ -9,7 +9,7 @@ import numpy as np
 
 from ..reference._out import deliver
 from ._arrays import expect, expect_axes, floats, matrix, room, rooms
-from ._running import TASK_ROWS, column_sums, run, run_sums, tasks_for
+from ._running import TASK_ROWS, WORK_FOR_A_THREAD, column_sums, run, run_sums, tasks_for
 from ._threads import most_threads
 
 # Threads that share out a result's columns each read only their part of B, but write to the same
@@ -30,6 +30,16 @@ def _multiply(A: np.ndarray, B: np.ndarray, b: np.ndarray | None, C: np.ndarray)
     else:
         splits = b"-rcC" if by_columns else b"r--R"
         run("matmul_by_transpose", splits, (A, B.T, b, C), samples, work)
+
+
+def _weight_gradient(dZ: np.ndarray, A: np.ndarray, dW: np.ndarray) -> None:
+    rows, (units, features) = len(A), dW.shape
+    if rows >= 4 * TASK_ROWS and rows >= 4 * max(units, features):
+        tasks = tasks_for(rows, max(TASK_ROWS, units, features))
+        run_sums("transpose_matmul", b"rrP", (dZ, A), (dW,), rows, tasks, rows * dW.size)
+    else:
+        by_columns = units < features and units < MANY_ROWS_OF_DW
+        run("transpose_matmul", b"-cC" if by_columns else b"c-R", (dZ, A, dW), 0, rows * dW.size)
 
 
 def _refuse_shapes(A: np.ndarray, W: np.ndarray) -> None:
@@ -77,11 +87,9 @@ def dense_backward(
 
     _multiply(dZ, W, None, dA)
     work = rows * units * features
-    if rows >= 4 * TASK_ROWS and rows >= 4 * max(units, features):
-        tasks = tasks_for(rows, max(TASK_ROWS, units, features))
-        run_sums("transpose_matmul", b"rrP", (dZ, A), (dW,), rows, tasks, work)
+    if rows <= TASK_ROWS and work < WORK_FOR_A_THREAD:  # a call costs about as much as db does
+        run("parameter_gradients", b"c-RC", (dZ, A, dW, db), 0, work)
     else:
-        by_columns = units < features and units < MANY_ROWS_OF_DW
-        run("transpose_matmul", b"-cC" if by_columns else b"c-R", (dZ, A, dW), 0, work)
-    column_sums(dZ, db)
+        _weight_gradient(dZ, A, dW)
+        column_sums(dZ, db)
     return results if out is None else deliver(results, out)
