@@ -21,12 +21,12 @@ from bench.training import (
     NO_SLOWER,
     Result,
     best_us,
-    contenders,
     fastest_peer,
     loss_gap,
     over_passes,
     require_same_loss,
     speedup,
+    still_racing,
     time_training,
 )
 from fastnn.kernels._builds import ISA
@@ -156,8 +156,7 @@ def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: in
         for _, name in product(range(passes), names):
             if name == names[-1]:
                 saved["ceiling"] = measure_ceiling(saved["ceiling"])
-            racing = contenders(measured[name][0]) if measured[name] else sides
-            entrants = {key: worker for key, worker in workers.items() if key[0] in racing}
+            entrants = still_racing(workers, measured[name])
             result = time_training(NETWORKS[name], entrants, seconds=0.15, rounds=rounds)
             measured[name].append(result)
             print(name, *(f"{side} {number(best_us(result, side))}" for side in result), flush=True)

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from bench import report
 from bench.ceiling import limit_us, measure_ceiling
@@ -10,7 +11,15 @@ from bench.networks import NETWORKS, TARGETS, Network
 from bench.race import start_workers
 from bench.report import at_least, number, table
 from bench.sides import SIDES, installed
-from bench.training import NO_SLOWER, require_same_loss, speedup, time_training
+from bench.training import (
+    NO_SLOWER,
+    Result,
+    over_passes,
+    require_same_loss,
+    speedup,
+    still_racing,
+    time_training,
+)
 
 QUICK_SIDES = ["fastnn", "torch", "jax", "jax-eigen"]
 CHANGES = {
@@ -81,14 +90,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=QUICK_SIDES)
+    parser.add_argument("--passes", type=int, default=3, help="over all the shapes")
     options = parser.parse_args(arguments)
     saved = report.load("sweep") | {"ceiling": measure_ceiling()}
     results = saved.setdefault("shapes", {})
+    measured: dict[str, list[Result]] = {name: [] for name in options.shapes}
     with start_workers(installed(options.sides)) as workers:
-        for name in options.shapes:
+        for _, name in product(range(options.passes), options.shapes):
             print(name, flush=True)
-            result = time_training(SHAPES[name], workers, seconds=0.05, rounds=11)
-            results[name] = results.get(name, {}) | result
+            entrants = still_racing(workers, measured[name])
+            measured[name].append(time_training(SHAPES[name], entrants, seconds=0.05, rounds=7))
+            results[name] = results.get(name, {}) | over_passes(measured[name])
             report.save("sweep", saved)
     report.save("sweep", saved | {"ceiling": measure_ceiling(saved["ceiling"])})
     publish()

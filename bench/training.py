@@ -43,11 +43,14 @@ def time_training(
     return result
 
 
-def contenders(result: Result) -> list[str]:
-    """fastnn, and the peers that could turn out to be the fastest."""
-    peer = fastest_peer(result)
-    limit = CLEARLY_SLOWER * best_us(result, peer) if peer else 0
-    return [s for s in result if s == "fastnn" or (s in PEERS and best_us(result, s) <= limit)]
+def still_racing(workers: dict[Entrant, Worker], passes: list[Result]) -> dict[Entrant, Worker]:
+    """After a first pass: fastnn, and the peers that could turn out to be the fastest."""
+    if not passes:
+        return workers
+    first, peer = passes[0], fastest_peer(passes[0])
+    limit = CLEARLY_SLOWER * best_us(first, peer) if peer else 0
+    sides = [s for s in first if s == "fastnn" or (s in PEERS and best_us(first, s) <= limit)]
+    return {key: worker for key, worker in workers.items() if key[0] in sides}
 
 
 def over_passes(passes: list[Result]) -> Result:
