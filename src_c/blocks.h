@@ -122,7 +122,7 @@ static void blocked_product(const Product *p, real *scratch) {
                                flags & TRANSPOSE_B ? part_of(B, j, columns, k, s.depth)
                                                    : part_of(B, k, s.depth, j, columns),
                                p->bias ? p->bias + j : NULL, part_of(C, i, rows, j, columns),
-                               last && p->gate.data ? p->gate.data + j : NULL,
+                               last && p->gate.data ? (real *)row(p->gate, i) + j : NULL,
                                k ? flags | ADD_TO_C : flags, scratch);
             }
         }

@@ -85,15 +85,15 @@ static void product_with_tail(const Product *p, real *scratch) {
 INLINE void multiply(const Product *p, real *scratch) {
     const Matrix C = p->C;
     const ptrdiff_t depth = depth_of(p);
-    const int can_swap = (p->flags & ~ADD_TO_C) == TRANSPOSE_A;
+    const int is_gradient = (p->flags & ~ADD_TO_C) == TRANSPOSE_A; /* dW = A' dZ */
     /* A few columns fill their vectors badly, and each would need a broadcast of its own. */
     const int thin = C.columns < 2 * LANES && C.columns < C.rows && depth >= 32;
     if (can_skip_zeros(p->A, C.rows, depth, C.columns)) {
         sparse_product(p, scratch);
         apply_relu_and_gate(p);
-    } else if (can_swap && depth >= 48 && can_skip_zeros(p->B, C.columns, depth, C.rows)) {
+    } else if (is_gradient && depth >= 48 && can_skip_zeros(p->B, C.columns, depth, C.rows)) {
         swapped_product(p, sparse_product, scratch);
-    } else if (can_swap && thin) {
+    } else if (is_gradient && thin) {
         swapped_product(p, blocked_product, scratch);
     } else if (has_short_tail(p)) {
         product_with_tail(p, scratch);

@@ -150,3 +150,22 @@ def test_extreme_values_saturate_and_nan_stays_visible(dtype):
     for name in ("relu", "leaky_relu", "sigmoid", "tanh", "gelu", "silu"):
         A = getattr(kernels, f"{name}_forward")(np.array([1, np.nan, -1], dtype))
         assert np.isnan(A).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [1, 4, 17, 33, 100, 104, 130])
+@pytest.mark.parametrize("rows", [30, 61, 900])
+def test_a_product_with_a_nearly_empty_last_vector(rows, width, order, dtype, rng):
+    """Those columns are computed with rows in the lanes, except in a product of a few rows."""
+    A, dZ = rng.normal(size=(2, rows, width + 32)).astype(dtype)
+    W = rng.normal(size=(width + 32, width + 32)).astype(dtype, order=order)
+    Z = kernels.dense_forward(A, W[:width], W[0, :width])
+    dA, _, _ = kernels.dense_backward(dZ, A[:, :width], W[:, :width])
+    np.testing.assert_array_equal(Z[-3:], kernels.dense_forward(A[-3:], W[:width], W[0, :width]))
+    few = kernels.dense_backward(dZ[-3:], A[-3:, :width], W[:, :width])
+    np.testing.assert_array_equal(dA[-3:], few[0])
+
+    whole_A, whole_dZ = np.rint(3 * A[:, :width]), np.rint(3 * dZ) + 20
+    _, dW, _ = kernels.dense_backward(whole_dZ, whole_A, W[:, :width])
+    np.testing.assert_array_equal(dW, whole_dZ.T @ whole_A)

@@ -72,7 +72,7 @@ class Sender:
         return travellers | {matrix for matrix in candidates if len(ways[matrix.address]) > 1}
 
     def _rewrite(self, stage: Stage) -> Stage:
-        """From its first write on, the stage uses a traveller's outbox, and sends it at the end."""
+        """From its first write on, a block of a traveller is in an outbox. Last, it is sent."""
         outboxes: dict[int | None, Matrix] = {}
         fetched: set[Matrix] = set()
         calls, sends, end = [], [], self.start

@@ -19,7 +19,10 @@ def openmp_limits() -> tuple[int, int]:
     """OpenMP's limit for the calling thread, and the number of cores it may run on."""
 
 def scratch_bytes(widest: int, outputs: int, convolves: bool) -> int:
-    """A thread's scratch memory, given the widest matrix and the loss's number of outputs."""
+    """A thread's scratch memory, given the widest matrix and the loss's number of outputs.
+
+    A step that `convolves` also needs room to unfold patches.
+    """
 
 def address_of(array: np.ndarray) -> int: ...
 

@@ -29,7 +29,7 @@ cdef struct Job:
     Step* steps
     const Source* sources
     Py_ssize_t stage_count, step_count, steps_done
-    char* workspace  # for each thread: scratch memory, then its LOCAL blocks
+    char* workspace  # for each thread: scratch memory, its LOCAL blocks, its outboxes
     Py_ssize_t workspace_bytes
     Py_ssize_t threads  # that OpenMP granted
     Matrix* remembered  # each call's operands in the step before; or NULL
@@ -134,7 +134,7 @@ cdef void work(Job* job, Py_ssize_t thread, Py_ssize_t threads) noexcept nogil:
                 arrivals += threads
                 barrier_wait(&job.team, arrivals)
         if two_routes and thread == 0:
-            note_pace(&job.routes, (omp_get_wtime() - started) / at.step.rows)
+            note_pace(&job.routes, omp_get_wtime() - started, at.samples)
         if threads > 1 and stops_after(&job.team, step):
             break
     if thread == 0:

@@ -11,6 +11,7 @@ cdef enum:
 cdef struct Routes:
     bint sending_leads
     Py_ssize_t wait, waited  # steps
+    Py_ssize_t most_rows
     double leaders_pace  # seconds a row, in its latest step
 
 
@@ -45,8 +46,12 @@ cdef inline bint should_send(const Routes* routes) noexcept nogil:
     return routes.sending_leads != (routes.waited > routes.wait)
 
 
-cdef inline void note_pace(Routes* routes, double pace) noexcept nogil:
+cdef inline void note_pace(Routes* routes, double seconds, Py_ssize_t rows) noexcept nogil:
     """A trial is held against the step just before it. After a defeat, the wait doubles."""
+    cdef double pace = seconds / rows
+    routes.most_rows = max(routes.most_rows, rows)
+    if rows < routes.most_rows - 1:  # a short last batch; a long one has one row more
+        return
     if routes.waited <= routes.wait:
         routes.leaders_pace, routes.waited = pace, routes.waited + 1
     elif pace < routes.leaders_pace:
