@@ -2,10 +2,12 @@
 
 import argparse
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from bench import report
 from bench.networks import NETWORKS, Network
-from bench.race import THREADS, race
+from bench.race import PASSES, THREADS, median_of, race
 from bench.report import number, table, verdict
 from bench.sides.with_fastnn import build, use_worker_threads
 from bench.worker import Worker
@@ -91,19 +93,21 @@ def main() -> None:
         return
 
     seconds = report.load("inference").get("seconds", {})
+    passes = defaultdict(list)
     with ExitStack() as stack:
         workers = {
             (side, threads): stack.enter_context(Worker(threads))
             for side in ("fastnn", "whole", "pieces")
             for threads in ((2,) if side == "fastnn" else THREADS)
         }
-        for name in arguments.networks:
+        for _, name in product(range(PASSES), arguments.networks):
             network, seconds[name] = NETWORKS[name], {}
             for rows in LIMITS:
                 entrants = {key: w for key, w in workers.items() if key[0] in _sides(network, rows)}
                 for (side, _), worker in entrants.items():
                     worker.load("bench.inference:predictor", side, network, rows)
-                seconds[name][rows] = race(entrants, seconds=0.05, rounds=arguments.rounds)
+                passes[name, rows].append(race(entrants, seconds=0.05, rounds=arguments.rounds))
+                seconds[name][rows] = median_of(passes[name, rows])
     report.save("inference", {"onnxruntime": version("onnxruntime"), "seconds": seconds})
     publish()
 

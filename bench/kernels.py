@@ -1,12 +1,14 @@
 """Single kernels beside NumPy and PyTorch, each call allocating its own results."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import product
 from types import ModuleType
 
 import numpy as np
 
 from bench import report
-from bench.race import race, start_workers
+from bench.race import PASSES, median_of, race, start_workers
 from bench.report import at_least, number, table
 from bench.sides import installed
 
@@ -138,14 +140,15 @@ def publish() -> None:
 
 
 def main() -> None:
-    results = {kernel: {} for kernel in KERNELS}
+    results, passes = {kernel: {} for kernel in KERNELS}, defaultdict(list)
     with start_workers(installed(["fastnn", "numpy", "torch"])) as workers:
-        for kernel, (shapes, _) in KERNELS.items():
+        for _, (kernel, (shapes, _)) in product(range(PASSES), KERNELS.items()):
             for shape in shapes:
                 for (side, _), worker in workers.items():
                     worker.load("bench.kernels:job", side, kernel, shape)
-                timings = race(workers, seconds=0.03, rounds=15, drop_beaten=False)
-                results[kernel]["x".join(map(str, shape))] = timings
+                timings = race(workers, seconds=0.03, rounds=9, drop_beaten=False)
+                passes[kernel, shape].append(timings)
+                results[kernel]["x".join(map(str, shape))] = median_of(passes[kernel, shape])
     report.save("kernels", results)
     publish()
 

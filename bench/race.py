@@ -11,8 +11,10 @@ from bench.worker import KEEP_FREED_MEMORY, Worker
 
 THREADS = (1, 2)
 CLEARLY_SLOWER = 1.4
+PASSES = 3  # a virtual machine can be in one state for a minute, so each case is visited again
 
 Entrant = tuple[str, int]  # a side and its thread count
+Times = dict[str, dict[str, float]]  # by side and thread count
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def race(
     rounds: int,
     least: int = 1,
     drop_beaten: bool = True,
-) -> dict[str, dict[str, float]]:
+) -> Times:
     """Median seconds per repeat of each worker's loaded job, by side and thread count.
 
     Each timing lasts about `seconds` and covers at least `least` repeats. With `drop_beaten`,
@@ -61,7 +63,14 @@ def race(
             if finished_rounds < 2 or not is_beaten(*key):
                 times[key].append(worker.time(counts[key])[0] / counts[key])
 
-    medians: dict[str, dict[str, float]] = {}
+    medians: Times = {}
     for (side, threads), taken in times.items():
         medians.setdefault(side, {})[str(threads)] = median(taken)
     return medians
+
+
+def median_of(passes: list[Times]) -> Times:
+    return {
+        side: {threads: median(one[side][threads] for one in passes) for threads in times}
+        for side, times in passes[0].items()
+    }

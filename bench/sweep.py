@@ -8,7 +8,7 @@ from itertools import product
 from bench import report
 from bench.ceiling import limit_us, measure_ceiling
 from bench.networks import NETWORKS, TARGETS, Network
-from bench.race import start_workers
+from bench.race import PASSES, start_workers
 from bench.report import at_least, number, table
 from bench.sides import SIDES, installed
 from bench.training import (
@@ -90,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.sweep", description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=QUICK_SIDES)
-    parser.add_argument("--passes", type=int, default=3, help="over all the shapes")
+    parser.add_argument("--passes", type=int, default=PASSES, help="over all the shapes")
     options = parser.parse_args(arguments)
     saved = report.load("sweep") | {"ceiling": measure_ceiling()}
     results = saved.setdefault("shapes", {})
