@@ -156,8 +156,9 @@ def test_extreme_values_saturate_and_nan_stays_visible(dtype):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("width", [1, 4, 17, 33, 100, 104, 130])
 @pytest.mark.parametrize("rows", [30, 61, 900])
-def test_a_product_with_a_nearly_empty_last_vector(rows, width, order, dtype, rng):
+def test_a_product_with_a_nearly_empty_last_vector(rows, width, order, dtype):
     """Those columns are computed with rows in the lanes, except in a product of a few rows."""
+    rng = np.random.default_rng(0)
     A, dZ = rng.normal(size=(2, rows, width + 32)).astype(dtype)
     W = rng.normal(size=(width + 32, width + 32)).astype(dtype, order=order)
     Z = kernels.dense_forward(A, W[:width], W[0, :width])
