@@ -70,7 +70,8 @@ def race(
 
 
 def median_of(passes: list[Times]) -> Times:
+    """A side may be missing from the passes after the first."""
     return {
-        side: {threads: median(one[side][threads] for one in passes) for threads in times}
+        side: {k: median(one[side][k] for one in passes if side in one) for k in times}
         for side, times in passes[0].items()
     }

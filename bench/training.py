@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.networks import Network
-from bench.race import CLEARLY_SLOWER, Entrant, race
+from bench.race import CLEARLY_SLOWER, Entrant, median_of, race
 from bench.sides import PEERS, SIDES, can_train
 from bench.worker import Worker
 
@@ -55,10 +55,8 @@ def still_racing(workers: dict[Entrant, Worker], passes: list[Result]) -> dict[E
 
 def over_passes(passes: list[Result]) -> Result:
     """The first result, with each time replaced by its median, and fastnn's gain in each pass."""
-    result = {}
-    for side, figures in passes[0].items():
-        times = [one[side]["us"] for one in passes if side in one]
-        result[side] = figures | {"us": {k: median(us[k] for us in times) for k in times[0]}}
+    us = median_of([{side: figures["us"] for side, figures in one.items()} for one in passes])
+    result = {side: figures | {"us": us[side]} for side, figures in passes[0].items()}
     if "fastnn" in result and fastest_peer(result):
         result["fastnn"]["gains"] = [speedup(one) for one in passes]
     return result

@@ -120,3 +120,7 @@ def run_python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def block(units):
+    return [nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.3)]

@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
+from model_helpers import block
 
 import fastnn as nn
 from fastnn._engine import native, sending, teams
 from fastnn.kernels import _threads
-
-
-def block(units):
-    return [nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.3)]
-
 
 CASES = {
     "by units": (lambda: block(100) + block(37), (20,), 33),
@@ -54,7 +50,7 @@ def spoiled_outboxes(monkeypatch):
     monkeypatch.setattr(native, "allocate", filled)
 
 
-def weights(case, settings, dtype, threads, monkeypatch):
+def outcome(case, settings, dtype, threads, monkeypatch):
     layers, shape, batch_size = CASES[case]
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2 * batch_size + 3, *shape))
@@ -70,21 +66,21 @@ def weights(case, settings, dtype, threads, monkeypatch):
 @pytest.mark.parametrize("threads", [2, 5])
 @pytest.mark.parametrize("case", CASES)
 def test_sending_changes_no_bit(case, threads, settings, dtype, senders, monkeypatch):
-    expected = weights(case, settings, dtype, 1, monkeypatch)
+    expected = outcome(case, settings, dtype, 1, monkeypatch)
     assert not senders
-    np.testing.assert_array_equal(weights(case, settings, dtype, threads, monkeypatch), expected)
+    np.testing.assert_array_equal(outcome(case, settings, dtype, threads, monkeypatch), expected)
     assert any(call.kernel == "send" for stage in senders[0].stages for call in stage.calls)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_sending_between_phases_on_fewer_threads(case, monkeypatch):
-    expected = weights(case, "SGD", "float32", 1, monkeypatch)
+    expected = outcome(case, "SGD", "float32", 1, monkeypatch)
     monkeypatch.setattr(teams, "most_threads", lambda useful: 1 + int(useful) % 4)
-    np.testing.assert_array_equal(weights(case, "SGD", "float32", 4, monkeypatch), expected)
+    np.testing.assert_array_equal(outcome(case, "SGD", "float32", 4, monkeypatch), expected)
 
 
 def test_the_second_version_really_runs(monkeypatch):
     """Without the old weights in their outboxes, the update has nothing to start from."""
     monkeypatch.setattr(sending, "_needs_old_values", lambda *_: False)
     with pytest.raises(FloatingPointError):
-        weights("by units", "SGD", "float32", 2, monkeypatch)
+        outcome("by units", "SGD", "float32", 2, monkeypatch)

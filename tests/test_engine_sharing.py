@@ -3,17 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from model_helpers import block
 
 import fastnn as nn
 from fastnn._engine import native, teams
 from fastnn.kernels import _threads
 from fastnn.kernels._builds import ISA
 from fastnn.kernels._crowding import Crowding
-
-
-def block(units):
-    return [nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.3)]
-
 
 CASES = {
     "input columns": (lambda: block(40), (700,), 50),

@@ -100,9 +100,6 @@ class NativeRunner(Runner):
         widest = max((matrix.columns for matrix in plan.temporaries), default=0)
         convolves = any("convolution" in call.kernel for stage in stages for call in stage.calls)
         scratch = plan.native.scratch_bytes(widest, plan.outputs, convolves)
-        for matrix in plan.temporaries:
-            if matrix.address is not None and matrix.layout == LOCAL:
-                matrix.address += scratch
         own, sending_stages = scratch + local, []
         if threads > 1 and program.training and not program.interludes:
             sender = Sender(stages, program.rows, plan.itemsize, start=own)
@@ -111,8 +108,8 @@ class NativeRunner(Runner):
         self.arena = allocate(shared + threads * own, BYTES, purpose, zeroed=False)
         self.base = plan.native.address_of(self.arena)
         for matrix in plan.temporaries:
-            if matrix.address is not None and matrix.layout != LOCAL:
-                matrix.address += self.base
+            if matrix.address is not None:
+                matrix.address += scratch if matrix.layout == LOCAL else self.base
         encoded = encode(stages + sending_stages, program.rows, plan.itemsize)
         first_sending_stage = len(stages) if sending_stages else 0
         workspace = self.arena[shared:]
