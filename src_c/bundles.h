@@ -35,36 +35,39 @@ static void copy_into_bundle(const char *data, ptrdiff_t row_bytes, const int64_
     }
 }
 
-/* Some units of C for every sample. The tile's roles are exchanged: p->A holds the weights, which
- * are broadcast against the bundles of p->B. Only the forward pass has them `transposed`. */
-INLINE void bundle_tiles(const Product *p, ptrdiff_t first, const int transposed, const int rows) {
+/* Some units of one bundle of C. The tile's roles are exchanged: p->A holds the weights, which are
+ * broadcast against a bundle of p->B. Only the forward pass has them `transposed`. */
+INLINE void bundle_tiles(const Product *p, ptrdiff_t bundle, ptrdiff_t first, const int transposed,
+                         const int rows) {
     const int vectors = TILE_VECTORS, relu = p->flags & THEN_RELU;
     const Matrix W = p->A, B = p->B, C = p->C, gate = p->gate;
     static const real zeros[MOST_ROWS];
     const real *bias = p->bias ? p->bias + first : zeros;
-    for (ptrdiff_t bundle = 0; bundle < C.rows; bundle++)
 #pragma GCC unroll 1
-        for (ptrdiff_t sample = 0; sample < BUNDLE; sample += vectors * LANES) {
-            const ptrdiff_t at = first * BUNDLE + sample;
-            Strip s = {.a = W.data + first * (transposed ? 1 : W.stride), .a_stride = W.stride,
-                       .b = (real *)row(B, bundle) + sample, .b_stride = BUNDLE,
-                       .c = (real *)row(C, bundle) + at, .c_stride = BUNDLE,
-                       .gate = !transposed && gate.data ? (real *)row(gate, bundle) + at : NULL,
-                       .gate_stride = BUNDLE, .scale = 1, .depth = units_in(B),
-                       .relu = transposed && relu};
-            Sums sum;
-            EACH_ROW EACH_VECTOR sum[i][j] = splat(transposed ? bias[i] : 0);
-            add_terms(&s, sum, transposed, rows, vectors);
-            finish(&s, sum, rows, vectors);
-        }
+    for (ptrdiff_t sample = 0; sample < BUNDLE; sample += vectors * LANES) {
+        const ptrdiff_t at = first * BUNDLE + sample;
+        Strip s = {.a = W.data + first * (transposed ? 1 : W.stride), .a_stride = W.stride,
+                   .b = (real *)row(B, bundle) + sample, .b_stride = BUNDLE,
+                   .c = (real *)row(C, bundle) + at, .c_stride = BUNDLE,
+                   .gate = !transposed && gate.data ? (real *)row(gate, bundle) + at : NULL,
+                   .gate_stride = BUNDLE, .scale = 1, .depth = units_in(B),
+                   .relu = transposed && relu};
+        Sums sum;
+        EACH_ROW EACH_VECTOR sum[i][j] = splat(transposed ? bias[i] : 0);
+        add_terms(&s, sum, transposed, rows, vectors);
+        finish(&s, sum, rows, vectors);
+    }
 }
 
+/* A bundle of B stays in the first-level cache until all its units of C are done. */
 INLINE void all_bundle_tiles(const Product *p, const int transposed) {
-    for (ptrdiff_t first = 0, height; first < units_in(p->C); first += height) {
-        height = tile_height(units_in(p->C) - first, FULL_TILE);
-#define BUNDLE_TILES_IF(n) if (n <= FULL_TILE && height == n) bundle_tiles(p, first, transposed, n);
-        EACH_HEIGHT(BUNDLE_TILES_IF)
-    }
+    for (ptrdiff_t bundle = 0; bundle < p->C.rows; bundle++)
+        for (ptrdiff_t first = 0, height; first < units_in(p->C); first += height) {
+            height = tile_height(units_in(p->C) - first, FULL_TILE);
+#define BUNDLE_TILES_IF(n) \
+    if (n <= FULL_TILE && height == n) bundle_tiles(p, bundle, first, transposed, n);
+            EACH_HEIGHT(BUNDLE_TILES_IF)
+        }
 }
 
 /* Z = A Wt + bias. The terms are added in the tile's order, so the bits are those of `product`. */
@@ -87,8 +90,9 @@ INLINE void deliver_totals(vec *sums, ptrdiff_t count, vec *to, int adding) {
 }
 
 /* dWt is summed DOT_INPUTS rows at a time, each lane over its own samples. The last, shorter group
- * of rows has registers to spare for db. */
-#define DOT_INPUTS (REGISTERS >= 32 ? 6 : 3)
+ * of rows has registers to spare for db. With more rows or more unrolling, GCC runs short of
+ * registers and loads each operand several times. */
+enum { DOT_INPUTS = REGISTERS >= 32 ? 5 : 3, DOT_UNROLLING = REGISTERS >= 32 ? 1 : 4 };
 INLINE void bundle_dots(Matrix A, Matrix dZ, vec *sums, ptrdiff_t sums_stride, const int inputs,
                         const int vectors) {
     const int rows = inputs < DOT_INPUTS ? inputs + 1 : inputs;
@@ -96,7 +100,7 @@ INLINE void bundle_dots(Matrix A, Matrix dZ, vec *sums, ptrdiff_t sums_stride, c
     EACH_ROW EACH_VECTOR sum[i][j] = splat(0);
     for (ptrdiff_t bundle = 0; bundle < A.rows; bundle++) {
         const vec *a = row(A, bundle), *dz = row(dZ, bundle);
-#pragma GCC unroll 4
+#pragma GCC unroll DOT_UNROLLING
         for (int v = 0; v < BUNDLE_VECTORS; v++) EACH_VECTOR EACH_ROW {
             const vec gradient = dz[j * BUNDLE_VECTORS + v];
             if (i == inputs) sum[i][j] += gradient;
