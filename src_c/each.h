@@ -75,8 +75,7 @@ INLINE void each_in_strip(ptrdiff_t first, ptrdiff_t rows, ColumnFormula formula
 
 INLINE void each_by_column(ColumnFormula formula, Matrix X, Matrix Y, const Column *columns,
                            Matrix out) {
-    if (shares_cache_sets(out)) IN_STRIPS(out, 1, each_in_strip, formula, X, Y, columns, out)
-    else IN_STRIPS(out, CACHE_WAYS / 2, each_in_strip, formula, X, Y, columns, out)
+    IN_STRIPS(out, CACHE_WAYS / 2, each_in_strip, formula, X, Y, columns, out)
 }
 
 #endif

@@ -36,9 +36,6 @@ INLINE Matrix part_of(Matrix M, ptrdiff_t first_row, ptrdiff_t rows, ptrdiff_t f
     return (Matrix){M.data + first_row * M.stride + first_column, rows, columns, M.stride};
 }
 
-/* Whether neighbouring rows compete for the same places in the cache. The engine's never do. */
-INLINE int shares_cache_sets(Matrix M) { return M.stride * REAL_BYTES % 2048 == 0; }
-
 INLINE ptrdiff_t depth_of(const Product *p) {
     return p->flags & TRANSPOSE_A ? p->A.rows : p->A.columns;
 }

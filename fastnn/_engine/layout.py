@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .memory import CACHE_LINE
+from ..kernels._builds import CACHE_LINE
 from .planner import Planner
 from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
 

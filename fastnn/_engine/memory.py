@@ -8,9 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ..kernels._builds import build_for
-
-CACHE_LINE = 64
+from ..kernels._builds import CACHE_LINE, build_for
 
 
 @cache

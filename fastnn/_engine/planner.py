@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from ..kernels._builds import LOSSES, build_for
+from ..kernels._builds import CACHE_LINE, LOSSES, build_for
 from ..kernels._running import TASK_ROWS, tasks_for
-from .memory import CACHE_LINE, row_stride
+from .memory import row_stride
 from .program import Buffer, Instruction, Program
 from .schedule import BATCH, WRITING, Matrix, Schedule
 

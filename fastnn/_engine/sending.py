@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from copy import copy
 
-from .memory import CACHE_LINE
+from ..kernels._builds import CACHE_LINE
 from .schedule import LOCAL, SHARED, Call, Matrix, Stage
 
 LARGEST_SENT = 2**20  # bytes; beside the arithmetic on a larger matrix, moving it costs little

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ._builds import CACHE_LINE, build_for
+
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+PAGE = 4096
+WORTH_PLACING = 2**21  # bytes; a kernel on fewer feels the microseconds that `_empty_for` takes
 
 Shape = tuple[int, ...]
 Three = tuple[ndarray, ndarray, ndarray]
@@ -79,13 +84,27 @@ def expect_apart(what: str, arrays: list[ndarray]) -> None:
         raise ValueError(f"{what} must not share memory")
 
 
-def room(out: Any, shape: Shape, dtype: np.dtype, inputs: tuple[ndarray | None, ...]) -> ndarray:
+def _empty_for(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
+    """An array for a result computed from X. A large one starts on a cache line.
+
+    A CPU makes a load wait for earlier stores to the same place in any page. The heap puts each
+    array a few bytes further into a page than the last, where a kernel would wait at every vector.
+    """
+    if X.nbytes < WORTH_PLACING:
+        return np.empty(shape, dtype)
+    address_of = build_for("float32").address_of
+    memory = np.empty(math.prod(shape) * dtype.itemsize + PAGE, np.uint8)
+    just_before_X = (address_of(X) // CACHE_LINE - 4) * CACHE_LINE
+    return ndarray(shape, dtype, memory, (just_before_X - address_of(memory)) % PAGE)
+
+
+def room(out: Any, shape: Shape, dtype: np.dtype, inputs: tuple[Any, ...]) -> ndarray:
     """A contiguous array for a result: `out` itself unless writing there would spoil an input.
 
     `reference._out.deliver` then copies the result if it is elsewhere.
     """
     if out is None:
-        return np.empty(shape, dtype)
+        return _empty_for(inputs[0], shape, dtype)
     out = writable("out", out, shape)
     if dtype.kind == "f" and out.dtype.kind != "f":
         raise TypeError(f"out must be an array of floats, not of {out.dtype}")
@@ -108,7 +127,8 @@ def rooms(out: Any, shapes: tuple[Shape, Shape, Shape], inputs: tuple[ndarray, .
     """`room` for each of three results, in the precision of the inputs."""
     dtype = inputs[0].dtype
     if out is None:
-        return np.empty(shapes[0], dtype), np.empty(shapes[1], dtype), np.empty(shapes[2], dtype)
+        first = _empty_for(inputs[0], shapes[0], dtype)
+        return first, np.empty(shapes[1], dtype), np.empty(shapes[2], dtype)
     first, second, third = targets(out, 3)
     return (
         room(first, shapes[0], dtype, inputs),

@@ -11,6 +11,7 @@ from typing import Any
 # Fastest first. portable512 is the AVX-512 code compiled for any CPU, to test it; never a default.
 _INSTRUCTION_SETS = ("avx512", "avx2", "neon", "baseline", "portable512")
 
+CACHE_LINE = 64  # bytes
 MOMENTS = 4  # rows in a matrix of moments; see batchnorm.pxi
 LOSSES = ("mse", "mae", "huber", "poisson", "binary_cross_entropy", "cross_entropy")
 
