@@ -11,6 +11,11 @@ from fastnn.kernels import _threads
 from fastnn.kernels._builds import ISA
 from fastnn.kernels._crowding import Crowding
 
+
+def convolutions(channels=40, stride=1):
+    return [nn.Conv2D(channels, 3), nn.Tanh(), nn.Conv2D(20, 3, stride=stride), nn.Flatten()]
+
+
 CASES = {
     "input columns": (lambda: block(40), (700,), 50),
     "input columns, then rows": (lambda: [nn.Dense(30), nn.Tanh()], (530,), 257),
@@ -29,10 +34,12 @@ CASES = {
     "memory reused": (lambda: block(530) + block(530) + [nn.Dense(17), nn.Tanh()], (20,), 1100),
     "pieces of several images": (
         lambda: [nn.Conv2D(2, 3), nn.Tanh(), nn.Conv2D(3, 3), nn.Flatten()],
-        (12, 7, 1),
-        3,
+        (6, 7, 1),
+        7,
     ),
-    "patches in pieces": (lambda: [nn.Conv2D(20, 3), nn.Tanh(), nn.Flatten()], (17, 16, 40), 5),
+    "patches in pieces": (lambda: convolutions(stride=(2, 1)), (34, 16, 3), 5),
+    "lines in pieces": (lambda: convolutions(channels=100), (17, 16, 3), 5),
+    "dW by lines alone, by patches in a team": (convolutions, (8, 8, 3), 3),
 }
 
 

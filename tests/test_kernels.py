@@ -56,6 +56,45 @@ def test_the_product_at_every_shape_of_tile(dtype):
             assert_same_bits(kernels.dense_backward(dZ, A, W), [dZ @ W, dZ.T @ A, dZ.sum(axis=0)])
 
 
+def whole_numbers(rng, shape, dtype):
+    """Small ones, so that every sum is exact."""
+    return rng.integers(-4, 5, shape).astype(dtype)
+
+
+def assert_exact(name, *arguments, **options):
+    """Written over NaN, in case a kernel skips a pixel or adds to what is there."""
+    expected = results(reference, name, arguments, options)
+    out = tuple(np.full(X.shape, np.nan, X.dtype) for X in expected)
+    getattr(kernels, name)(*arguments, **options, out=out if len(out) > 1 else out[0])
+    np.testing.assert_equal(list(out), list(expected))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("seed", range(40))
+def test_convolution_with_any_window(seed, dtype):
+    rng = np.random.default_rng(seed)
+    channels, filters = rng.choice([1, 3, 16, 37, 112]), rng.choice([1, 16, 33])
+    A = whole_numbers(rng, (rng.integers(1, 4), *rng.integers(5, 26, 2), channels), dtype)
+    W = whole_numbers(rng, (filters, *rng.integers(1, 6, 2), channels), dtype)
+    b = whole_numbers(rng, filters, dtype) if seed % 2 else None
+    stride = (1 if seed % 4 else 2, int(rng.integers(1, 3)))
+    padding = ["same", "valid", tuple(rng.integers(0, 7, 2).tolist())][seed % 3]
+    dZ = whole_numbers(rng, reference.conv2d_forward(A, W, b, stride, padding).shape, dtype)
+    assert_exact("conv2d_forward", A, W, b, stride, padding)
+    assert_exact("conv2d_backward", dZ, A, W, stride, padding)
+
+
+@pytest.mark.parametrize("image", [(6, 6), (7, 6), (6, 7), (5, 8)])
+@pytest.mark.parametrize("padding", ["valid", "same", 1])
+@pytest.mark.parametrize("size", [2, 3, (2, 3)])
+def test_pooling_windows_that_lie_side_by_side(size, padding, image):
+    rng = np.random.default_rng(0)
+    A = whole_numbers(rng, (2, *image, 16), "float32")
+    pooled = reference.maxpool2d_forward(A, size, padding=padding)
+    dout = whole_numbers(rng, pooled.shape, "float32")
+    assert_exact("maxpool2d_backward", dout, A, size, padding=padding)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_same_bits_on_any_number_of_threads(name, dtype, monkeypatch):

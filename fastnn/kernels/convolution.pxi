@@ -1,103 +1,35 @@
-# Convolution as a matrix product. Images are matrices with a row for each pixel, and the patch
-# under each output pixel is one row of a matrix P, with columns in the order (y, x, channel):
+# Convolution as a matrix product with the patches P of patches.pxi:
 #
 #     Z = P Wt + b        dWt = P' dZ        dP = dZ Wt'
 #
-# P is never whole. One piece at a time is unfolded into the thread's scratch memory.
+# P is never whole. One piece at a time is unfolded into the thread's scratch memory. For a
+# gradient, Z stands for dZ, and the matrix asked for (Wt or the image) receives its gradient.
 
 cdef enum:
     PATCH_ROWS = 192
     PATCH_COLUMNS = 288
     PATCH_STRIDE = PATCH_COLUMNS + 16
     PATCH_SCRATCH = PATCH_ROWS * PATCH_STRIDE
-
-cdef struct Window:
-    Py_ssize_t height, width, out_height, out_width, size_y, size_x, stride_y, stride_x, top, left
-
-cdef struct Piece:  # a block of P and where it lies
-    Matrix values
-    Py_ssize_t first_pixel, first_column
-
-
-cdef inline Window window(const double* n) noexcept nogil:
-    cdef Window w
-    cdef Py_ssize_t i
-    for i in range(<int>(sizeof(Window) // sizeof(Py_ssize_t))):
-        (<Py_ssize_t*>&w)[i] = <Py_ssize_t>n[i]
-    return w
-
-
-cdef inline void add_onto(Matrix target, Matrix source) noexcept nogil:
-    cdef Py_ssize_t i, j, whole = <size_t>source.columns // LANES
-    for i in range(source.rows):
-        for j in range(whole):
-            row(target, i)[j] += row(source, i)[j]
-        for j in range(whole * LANES, source.columns):
-            cell(target, i, j)[0] += cell(source, i, j)[0]
-
-
-cdef inline void copy_onto(Matrix target, Matrix source, bint padded) noexcept nogil:
-    """Whole vectors spill into the columns to the right, which are filled later."""
-    cdef Py_ssize_t i, j
-    if not padded:
-        for i in range(source.rows):
-            copy_run(cell(target, i, 0), cell(source, i, 0), source.columns)
-    elif source.columns <= LANES:
-        for i in range(source.rows):
-            row(target, i)[0] = row(source, i)[0]
-    else:
-        for i in range(source.rows):
-            for j in range(vectors(source)):
-                row(target, i)[j] = row(source, i)[j]
-
-
-cdef void move_tap(Matrix image, Matrix patches, Py_ssize_t first_pixel, Py_ssize_t tap,
-                   Py_ssize_t channel, const Window* w, bint unfolding) noexcept nogil:
-    """Moves the columns of P that belong to one position in the window, a line at a time."""
-    cdef Py_ssize_t dy = tap // w.size_x - w.top, dx = tap % w.size_x - w.left
-    # Only the outputs from `inside` up to `beyond` find a pixel here; the others find padding.
-    cdef Py_ssize_t inside = pieces_of(max(0, -dx), w.stride_x)
-    cdef Py_ssize_t beyond = pieces_of(max(0, w.width - dx), w.stride_x)
-    cdef Py_ssize_t out_x = first_pixel % w.out_width, out_y = first_pixel // w.out_width
-    cdef Py_ssize_t sample = out_y // w.out_height, done = 0, run, y, begin, end
-    cdef Matrix line, pixels = Matrix(NULL, 0, patches.columns, w.stride_x * image.stride)
-    out_y %= w.out_height
-    while done < patches.rows:
-        run, y = min(w.out_width - out_x, patches.rows - done), out_y * w.stride_y + dy
-        line = row_block(patches, done, run)
-        begin = end = 0
-        if 0 <= y < w.height and inside < out_x + run and out_x < beyond:
-            begin, end = max(0, inside - out_x), min(run, beyond - out_x)
-            pixels.rows = end - begin
-            pixels.data = cell(image, (sample * w.height + y) * w.width
-                               + (out_x + begin) * w.stride_x + dx, channel)
-            if unfolding:
-                copy_onto(row_block(line, begin, pixels.rows), pixels, channel % LANES == 0)
-            else:
-                add_onto(pixels, row_block(line, begin, pixels.rows))
-        if unfolding:
-            clear(row_block(line, 0, begin))
-            clear(row_block(line, end, run - end))
-        done, out_x, out_y = done + run, 0, out_y + 1
-        if out_y == w.out_height:
-            sample, out_y = sample + 1, 0
-
-
-cdef void move_patches(Matrix image, Piece piece, const Window* w, bint unfolding) noexcept nogil:
-    """Fills the piece from the image, or adds it back onto the image."""
-    cdef Py_ssize_t tap, channel, done = 0
-    cdef Matrix part = piece.values
-    while done < piece.values.columns:
-        tap = (piece.first_column + done) // image.columns
-        channel = (piece.first_column + done) % image.columns
-        part.data = cell(piece.values, 0, done)
-        part.columns = min(image.columns - channel, piece.values.columns - done)
-        move_tap(image, part, piece.first_pixel, tap, channel, w, unfolding)
-        done += part.columns
-
+    FEWEST_PIXELS_BY_LINES = 48  # smaller images go several at a time, to read Wt less often
 
 cdef enum:  # which of the three products `convolve` computes
     CONVOLUTION_OUTPUT, CONVOLUTION_WEIGHTS, CONVOLUTION_INPUT
+
+
+cdef inline Py_ssize_t patch_stride(Py_ssize_t columns) noexcept nogil:
+    """Room to spill, in an odd number of cache lines."""
+    return (columns + 16) | 16
+
+
+cdef void multiply_patches(int result, Matrix P, Matrix Wt, Matrix bias, Matrix Z, bint adding,
+                           const Context* at) noexcept nogil:
+    cdef int flags = ADD_TO_C if adding else 0
+    if result == CONVOLUTION_OUTPUT:
+        product(P, Wt, bias.data, Z, flags, at.scratch)
+    elif result == CONVOLUTION_WEIGHTS:
+        product(P, Z, NULL, Wt, flags | TRANSPOSE_A, at.scratch)
+    else:
+        product(Z, Wt, NULL, P, flags | TRANSPOSE_B, at.scratch)
 
 
 cdef inline Py_ssize_t pixels_to_fold(Py_ssize_t first, Py_ssize_t image_pixels) noexcept nogil:
@@ -107,37 +39,95 @@ cdef inline Py_ssize_t pixels_to_fold(Py_ssize_t first, Py_ssize_t image_pixels)
     return min(even_share(image_pixels, PATCH_ROWS, 24), image_pixels - first % image_pixels)
 
 
-cdef void convolve(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
-                   const Context* at) noexcept nogil:
-    """For a gradient, Z is dZ and the matrix asked for (Wt or image) receives its gradient."""
-    cdef Py_ssize_t image_pixels = w.out_height * w.out_width
-    cdef Py_ssize_t depth = even_share(Wt.rows, PATCH_COLUMNS, 16)
-    cdef Py_ssize_t pixel = 0, pixels, k
-    cdef Matrix P, Z_block, W_block
-    cdef Piece piece
-    if result == CONVOLUTION_INPUT:
-        clear(image)
+cdef void convolve_by_patches(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
+                              const Context* at) noexcept nogil:
+    cdef Py_ssize_t depth = even_share(Wt.rows, PATCH_COLUMNS, 16), pixel = 0, pixels, k
+    cdef Matrix P = Matrix(at.scratch + PRODUCT_SCRATCH, 0, 0, patch_stride(depth))
+    cdef bint adding
     while pixel < Z.rows:
         if result == CONVOLUTION_INPUT:
-            pixels = pixels_to_fold(pixel, image_pixels)
+            pixels = pixels_to_fold(pixel, w.out_height * w.out_width)
         else:
             pixels = even_share(Z.rows, PATCH_ROWS, 24)
-        Z_block = row_block(Z, pixel, min(pixels, Z.rows - pixel))
-        k = 0
+        P.rows, k = min(pixels, Z.rows - pixel), 0
         while k < Wt.rows:
-            W_block = row_block(Wt, k, min(depth, Wt.rows - k))
-            P = Matrix(at.scratch + PRODUCT_SCRATCH, Z_block.rows, W_block.rows,
-                       (depth + 16) | 16)  # room to spill, in an odd number of cache lines
-            piece = Piece(P, pixel, at.first_column + k)
+            P.columns = min(depth, Wt.rows - k)
+            adding = result == CONVOLUTION_WEIGHTS or (result == CONVOLUTION_OUTPUT and k > 0)
+            if result != CONVOLUTION_INPUT:
+                move_patches(image, Piece(P, pixel, at.first_column + k), &w, True)
+            multiply_patches(result, P, row_block(Wt, k, P.columns), bias,
+                             row_block(Z, pixel, P.rows), adding, at)
             if result == CONVOLUTION_INPUT:
-                product(Z_block, W_block, NULL, P, TRANSPOSE_B, at.scratch)
-                move_patches(image, piece, &w, False)
-            else:
-                move_patches(image, piece, &w, True)
-                if result == CONVOLUTION_OUTPUT:
-                    product(P, W_block, bias.data, Z_block, ADD_TO_C if k else 0, at.scratch)
-                else:
-                    product(P, Z_block, NULL, W_block,
-                            TRANSPOSE_A | (ADD_TO_C if pixel or at.adding else 0), at.scratch)
+                move_patches(image, Piece(P, pixel, k), &w, False)
             k += depth
         pixel += pixels
+
+
+cdef void multiply_lines(int result, Piece piece, Matrix Wt, Matrix bias, Matrix Z, Window w,
+                         const Context* at) noexcept nogil:
+    """A line of the image is line y of the window for the outputs that lie y lines higher."""
+    cdef Py_ssize_t y, first, begin, end, k
+    cdef bint starts_the_output
+    for y in range(w.size_y):
+        first = piece.first_pixel + (w.top - y) * w.out_width
+        begin, end = max(first, 0), min(first + piece.values.rows, Z.rows)
+        k = y * (Wt.rows // w.size_y) + piece.first_column
+        starts_the_output = result == CONVOLUTION_OUTPUT and k == 0
+        if begin < end:
+            multiply_patches(result, row_block(piece.values, begin - first, end - begin),
+                             row_block(Wt, k, piece.values.columns), bias,
+                             row_block(Z, begin, end - begin), not starts_the_output, at)
+
+
+cdef void fill_with_bias(Matrix Z, Py_ssize_t begin, Py_ssize_t end, Matrix bias) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(begin, min(end, Z.rows)):
+        for j in range(vectors(Z)):
+            row(Z, i)[j] = row(bias, 0)[j] if bias.data else splat(0)
+
+
+cdef void convolve_by_lines(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
+                            const Context* at) noexcept nogil:
+    """For one image, and a window that moves down a line at a time.
+
+    Patches that lie above each other then share all their lines but one. So P holds patches of one
+    line, each unfolded once, and the padding above and below the image is never multiplied.
+    """
+    cdef Py_ssize_t rows = w.height * w.out_width, columns = Wt.rows // w.size_y, i, j
+    cdef Py_ssize_t depth = even_share(columns, PATCH_COLUMNS, 16)
+    cdef Matrix P = Matrix(at.scratch + PRODUCT_SCRATCH, 0, 0, patch_stride(depth))
+    cdef Py_ssize_t pixels = even_share(rows, PATCH_SCRATCH // P.stride // 24 * 24, 24)
+    cdef Window line = w
+    cdef Piece piece
+    line.size_y, line.top, line.out_height = 1, 0, w.height
+    if result == CONVOLUTION_OUTPUT:  # outputs whose window starts in the padding
+        fill_with_bias(Z, 0, w.top * w.out_width, bias)
+        fill_with_bias(Z, w.top * w.out_width + rows, Z.rows, bias)
+    for i in range(pieces_of(rows, pixels)):
+        for j in range(pieces_of(columns, depth)):
+            P.rows, P.columns = min(pixels, rows - i * pixels), min(depth, columns - j * depth)
+            piece = Piece(P, i * pixels, j * depth)
+            if result == CONVOLUTION_INPUT:
+                clear(P)
+                multiply_lines(result, piece, Wt, bias, Z, w, at)
+                move_patches(image, piece, &line, False)
+            else:
+                move_patches(image, piece, &line, True)
+                multiply_lines(result, piece, Wt, bias, Z, w, at)
+
+
+cdef void convolve(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
+                   const Context* at) noexcept nogil:
+    cdef Py_ssize_t i, inputs = w.height * w.width, outputs = w.out_height * w.out_width
+    # Threads may share out the rows of dWt. Its sums have the same order either way.
+    cdef bint has_all_weights = Wt.rows == w.size_y * w.size_x * image.columns
+    if result == CONVOLUTION_INPUT:
+        clear(image)
+    elif result == CONVOLUTION_WEIGHTS and not at.adding:
+        clear(Wt)
+    if w.stride_y == 1 < w.size_y and outputs >= FEWEST_PIXELS_BY_LINES and has_all_weights:
+        for i in range(Z.rows // outputs):
+            convolve_by_lines(result, row_block(image, i * inputs, inputs), Wt, bias,
+                              row_block(Z, i * outputs, outputs), w, at)
+    else:
+        convolve_by_patches(result, image, Wt, bias, Z, w, at)

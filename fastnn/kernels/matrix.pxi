@@ -120,11 +120,12 @@ cdef inline void claim_ahead(Matrix M, Py_ssize_t i) noexcept nogil:
             prefetch_to_write(<char*>row(M, i + ROWS_AHEAD) + line * CACHE_LINE)
 
 
+cdef inline vec constant(vec _x, vec _y, vec value) noexcept nogil:
+    return value
+
+
 cdef inline void clear(Matrix M) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(M.rows):
-        for j in range(vectors(M)):
-            row(M, i)[j] = splat(0)
+    each(constant, M, M, 0, M)
 
 
 cdef inline vec plus(vec x, vec y, vec _) noexcept nogil:
@@ -189,6 +190,11 @@ cdef void reshape(Matrix X, Matrix out) noexcept nogil:
     """The same elements in the same order; one matrix's rows are whole pieces of the other's."""
     cdef Py_ssize_t i, piece, width = min(X.columns, out.columns)
     cdef Py_ssize_t pieces = max(X.columns, out.columns) // width
+    if out.columns == width <= LANES:  # pixels of a few channels
+        for i in range(X.rows):
+            for piece in range(pieces):
+                row(out, i * pieces + piece)[0] = load_first(cell(X, i, piece * width), width)
+        return
     if out.columns % LANES:
         for i in range(out.rows):
             row(out, i)[vectors(out) - 1] = splat(0)

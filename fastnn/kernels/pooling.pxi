@@ -21,7 +21,7 @@ cdef inline void patch_maximum(Matrix A, Patch p, vec* out) noexcept nogil:
 
 
 cdef inline void patch_maximum_gradient(Matrix A, Matrix dA, Patch p, const vec* out,
-                                        const vec* dout) noexcept nogil:
+                                        const vec* dout, bint adding) noexcept nogil:
     """The first pixel that equals the maximum takes the whole gradient."""
     cdef Py_ssize_t j, y, x, pixel
     cdef vec unclaimed, claimed
@@ -31,7 +31,7 @@ cdef inline void patch_maximum_gradient(Matrix A, Matrix dA, Patch p, const vec*
             for x in range(p.width):
                 pixel = p.corner + y * p.line + x
                 claimed = where_equal(row(A, pixel)[j], out[j], unclaimed, splat(0))
-                row(dA, pixel)[j] += claimed
+                deliver(row_block(dA, pixel, 1), j, claimed, adding)
                 unclaimed = unclaimed - claimed
 
 
@@ -55,13 +55,20 @@ cdef inline void patch_average_gradient(Matrix dA, Patch p, real share,
                 row(dA, p.corner + y * p.line + x)[j] += dout[j] * share
 
 
+cdef inline bint visits_each_pixel_once(Window w) noexcept nogil:
+    return (w.stride_y == w.size_y and w.out_height * w.size_y - w.top >= w.height
+            and w.stride_x == w.size_x and w.out_width * w.size_x - w.left >= w.width)
+
+
 cdef void pool(int kind, Matrix A, Matrix out, Matrix dout, Matrix dA, Window w) noexcept nogil:
     """Visits every window. Each kind is given only the matrices that it uses."""
     cdef Py_ssize_t sample, out_y, out_x, top, left, i = 0
     cdef real share = 1.0 / (w.size_y * w.size_x)
     cdef Patch p
+    cdef bint adding = kind != MAX_POOL_GRADIENT or not visits_each_pixel_once(w)
     p.line = w.width
-    clear(dA)
+    if adding:
+        clear(dA)
     for sample in range(max(A.rows, dA.rows) // (w.height * w.width)):
         for out_y in range(w.out_height):
             top = out_y * w.stride_y - w.top
@@ -73,7 +80,7 @@ cdef void pool(int kind, Matrix A, Matrix out, Matrix dout, Matrix dA, Window w)
                 if kind == MAX_POOL:
                     patch_maximum(A, p, row(out, i))
                 elif kind == MAX_POOL_GRADIENT:
-                    patch_maximum_gradient(A, dA, p, row(out, i), row(dout, i))
+                    patch_maximum_gradient(A, dA, p, row(out, i), row(dout, i), adding)
                 elif kind == AVERAGE_POOL:
                     patch_average(A, p, share, row(out, i))
                 else:
