@@ -6,7 +6,7 @@
 #include "dots.h"
 #include "each.h"
 
-#define SWAP_ROWS (2 * SPARSE_VECTORS * LANES)
+#define SWAP_ROWS (26 * LANES) /* two or three strips of a sparse product */
 #define SWAP_COLUMNS 128
 #define SWAP_SCRATCH ((SWAP_ROWS + 2 * LINE) * SWAP_COLUMNS)
 #define PRODUCT_SCRATCH (BLOCKS_SCRATCH + SWAP_SCRATCH)

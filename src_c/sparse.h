@@ -10,20 +10,23 @@
 #include "matrix.h"
 #include "transpose.h"
 
-/* Every multiply-add loads a vector of B, so a block of B must fit the first-level cache. */
-#define SPARSE_DEPTH (VECTOR_BYTES > 32 ? 32 : 64)
-#define SPARSE_VECTORS 13
-#define FEWEST_SPARSE_VECTORS 7 /* with fewer sums in flight, each waits for the one before */
+/* Every multiply-add loads a vector of B, so a block of B must fit the first-level cache. The
+ * deeper it is, the more terms pay for loading and storing a row of C. */
+#define SPARSE_DEPTH (VECTOR_BYTES > 32 ? 48 : 64)
+#define SPARSE_VECTORS (VECTOR_BYTES > 32 ? 9 : 13)
+#define FEWEST_SPARSE_VECTORS 7 /* in a row of C; with fewer, the tile is faster */
 #define SPARSE_ROWS 256
 #define SPARSE_B_SIZE (SPARSE_DEPTH * SPARSE_VECTORS * LANES)
 #define SPARSE_SCRATCH (SPARSE_B_SIZE + SPARSE_ROWS * SPARSE_DEPTH)
 
 /* Calls `function(arguments, width)` with a constant width, so that its loops unroll. */
-#define WIDTH_IF(n, width, function, ...) if (width == n) function(__VA_ARGS__, n);
-#define WITH_CONSTANT(...)                                                                \
-    WIDTH_IF(7, __VA_ARGS__) WIDTH_IF(8, __VA_ARGS__) WIDTH_IF(9, __VA_ARGS__)            \
-    WIDTH_IF(10, __VA_ARGS__) WIDTH_IF(11, __VA_ARGS__) WIDTH_IF(12, __VA_ARGS__)         \
-    WIDTH_IF(13, __VA_ARGS__)
+#define IS_A_STRIP(n) (SPARSE_VECTORS / 2 < n && n <= SPARSE_VECTORS)
+#define WIDTH_IF(n, width, function, ...) if (IS_A_STRIP(n) && width == n) function(__VA_ARGS__, n);
+#define WITH_CONSTANT(...)                                                        \
+    WIDTH_IF(5, __VA_ARGS__) WIDTH_IF(6, __VA_ARGS__) WIDTH_IF(7, __VA_ARGS__)    \
+    WIDTH_IF(8, __VA_ARGS__) WIDTH_IF(9, __VA_ARGS__) WIDTH_IF(10, __VA_ARGS__)   \
+    WIDTH_IF(11, __VA_ARGS__) WIDTH_IF(12, __VA_ARGS__) WIDTH_IF(13, __VA_ARGS__)
+_Static_assert(IS_A_STRIP(FEWEST_SPARSE_VECTORS), "the narrowest row needs a function");
 #define ACROSS _Pragma("GCC unroll 16") for (int j = 0; j < vectors; j++)
 
 /* The width of the next of the fewest equal strips. */
