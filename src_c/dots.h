@@ -12,8 +12,8 @@
 #define DOTS_SCRATCH ((DOT_ROWS * SPARSE_DEPTH + LANES) * LANES)
 #define FEWEST_DOT_TERMS (FEWEST_SPARSE_VECTORS * LANES)
 
-/* Adds one strip of terms to `sums`, which has a vector for each wanted element. */
-INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums,
+/* One strip of terms, for `sums`, which has a vector for each wanted element. */
+INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums, const int adding,
                           const int vectors) {
     for (ptrdiff_t i = 0; i < A.rows; i++) {
         vec a[SPARSE_VECTORS];
@@ -22,11 +22,26 @@ INLINE void add_dot_terms(Matrix A, Matrix B, const uint64_t *wanted, vec *sums,
         prefetch_run(row(A, i + 2), vectors * VECTOR_BYTES);
         for (uint64_t left = wanted[i]; left; left &= left - 1, sums++) {
             const vec *b = pinned(row(B, (unsigned)__builtin_ctzll(left)));
-            vec halves[2] = {*sums, a[1] * b[1]}; /* two chains, so that neither waits as long */
+            /* Two chains, so that neither waits as long. */
+            vec halves[2] = {adding ? *sums : splat(0), a[1] * b[1]};
             ACROSS if (j != 1) halves[j % 2] = fused(a[j], b[j], halves[j % 2]);
             *sums = halves[0] + halves[1];
         }
     }
+}
+
+/* Gives the next values to the elements whose bit is set, and zero to the others. */
+INLINE const real *spread(const real *next, uint64_t bits, vec *to, ptrdiff_t vectors) {
+#if defined(X86) && VECTOR_BYTES == 64
+    for (ptrdiff_t j = 0; j < vectors; j++, bits >>= LANES) {
+        to[j] = X86(maskz_expand)(bits, *(const vec *)next);
+        next += __builtin_popcountll(bits & low_bits(LANES));
+    }
+#else
+    for (ptrdiff_t j = 0; j < vectors; j++) to[j] = splat(0);
+    for (; bits; bits &= bits - 1) ((real *)to)[(unsigned)__builtin_ctzll(bits)] = *next++;
+#endif
+    return next;
 }
 
 /* One word of bits for each row of C. Without a gate, every element is wanted. */
@@ -41,23 +56,21 @@ static void dot_block(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, vec
         wanted[i] &= low_bits(C.columns);
         count += __builtin_popcountll(wanted[i]);
     }
-    __builtin_memset(sums, 0, (count + LANES) * VECTOR_BYTES);
+    __builtin_memset(sums + count, 0, LANES * VECTOR_BYTES);
 
     for (ptrdiff_t k = 0, width; k < A.columns; k += width * LANES) {
         width = sparse_strip(whole_vectors(A.columns - k));
         const ptrdiff_t terms = smaller(width * LANES, A.columns - k);
-        WITH_CONSTANT(width, add_dot_terms, part_of(A, 0, A.rows, k, terms),
-                      part_of(B, 0, B.rows, k, terms), wanted, sums)
+        const Matrix a = part_of(A, 0, A.rows, k, terms), b = part_of(B, 0, B.rows, k, terms);
+        if (k == 0) { WITH_CONSTANT(width, add_dot_terms, a, b, wanted, sums, 0) }
+        else { WITH_CONSTANT(width, add_dot_terms, a, b, wanted, sums, 1) }
     }
 
     for (ptrdiff_t j = 0; j < whole_vectors(count); j++)
         sums[j] = scale * lane_sums(sums + j * LANES);
     const real *next = (const real *)sums;
-    for (ptrdiff_t i = 0; i < C.rows; i++) {
-        for (ptrdiff_t j = 0; j < whole_vectors(C.columns); j++) row(C, i)[j] = splat(0);
-        for (uint64_t left = wanted[i]; left; left &= left - 1)
-            C.data[i * C.stride + (unsigned)__builtin_ctzll(left)] = *next++;
-    }
+    for (ptrdiff_t i = 0; i < C.rows; i++)
+        next = spread(next, wanted[i], row(C, i), whole_vectors(C.columns));
 }
 
 /* A's rows are at least FEWEST_DOT_TERMS long, and B's padding is zero. */
