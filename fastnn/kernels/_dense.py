@@ -85,11 +85,11 @@ def dense_backward(
         expect("dZ", dZ, (rows, units), "that of the layer's output")
     dA, dW, db = results = rooms(out, ((rows, features), (units, features), (units,)), inputs)
 
-    _multiply(dZ, W, None, dA)
-    work = rows * units * features
-    if rows <= TASK_ROWS and work < WORK_FOR_A_THREAD:  # a call costs about as much as db does
-        run("parameter_gradients", b"c-RC", (dZ, A, dW, db), 0, work)
+    is_small = rows <= TASK_ROWS and rows * units * features < WORK_FOR_A_THREAD
+    if is_small and W.strides[1] == W.itemsize:  # three calls would cost as much as the work
+        run("dense_backward", b"---RRR", inputs + results, 1, 0)
     else:
+        _multiply(dZ, W, None, dA)
         _weight_gradient(dZ, A, dW)
         column_sums(dZ, db)
     return results if out is None else deliver(results, out)

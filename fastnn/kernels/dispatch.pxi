@@ -17,7 +17,7 @@ cpdef enum Kernel:
     K_MATMUL_BY_TRANSPOSE
     K_GATED_INPUT_GRADIENT
     K_TRANSPOSE_MATMUL
-    K_PARAMETER_GRADIENTS
+    K_DENSE_BACKWARD
     K_GATHER_BUNDLES
     K_BUNDLED_FORWARD
     K_BUNDLED_INPUT_GRADIENT
@@ -104,9 +104,10 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
         gated_input_gradient(x[0], x[1], x[2], x[3], n[0], n[1] != 0, at)
     elif kernel == K_TRANSPOSE_MATMUL:
         transpose_matmul(x[0], x[1], x[2], at)
-    elif kernel == K_PARAMETER_GRADIENTS:
-        transpose_matmul(x[0], x[1], x[2], at)
-        column_sums(x[0], x[3], 0, at)
+    elif kernel == K_DENSE_BACKWARD:
+        matmul(x[0], x[2], NOTHING, x[3], False, at)
+        transpose_matmul(x[0], x[1], x[4], at)
+        column_sums(x[0], x[5], 0, at)
     elif kernel == K_GATHER_BUNDLES:
         gather_bundles(x[0], x[1], <int>n[0], at)
     elif kernel == K_BUNDLED_FORWARD:
