@@ -16,6 +16,7 @@
 #define SPARSE_VECTORS (VECTOR_BYTES > 32 ? 9 : 13)
 #define FEWEST_SPARSE_VECTORS 7 /* in a row of C; with fewer, the tile is faster */
 #define SPARSE_ROWS 256
+_Static_assert(SPARSE_DEPTH <= 64 && SPARSE_DEPTH % LANES == 0, "whole vectors in one word");
 #define SPARSE_B_SIZE (SPARSE_DEPTH * SPARSE_VECTORS * LANES)
 #define SPARSE_SCRATCH (SPARSE_B_SIZE + SPARSE_ROWS * SPARSE_DEPTH)
 

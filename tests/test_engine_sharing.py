@@ -39,7 +39,7 @@ CASES = {
     ),
     "patches in pieces": (lambda: convolutions(stride=(2, 1)), (34, 16, 3), 5),
     "lines in pieces": (lambda: convolutions(channels=100), (17, 16, 3), 5),
-    "dW by lines alone, by patches in a team": (convolutions, (8, 8, 3), 3),
+    "filters shared by rows": (convolutions, (8, 8, 3), 3),
 }
 
 
@@ -69,6 +69,19 @@ def test_agrees_with_numpy(case, monkeypatch):
 @pytest.mark.parametrize("case", CASES)
 def test_bits_do_not_depend_on_threads(case, monkeypatch):
     np.testing.assert_array_equal(trained(case, 1, monkeypatch), trained(case, 3, monkeypatch))
+
+
+def test_an_infinite_gradient_meets_the_padding_alike_on_any_number_of_threads(monkeypatch):
+    gradients = []
+    for threads in (1, 2):
+        monkeypatch.setattr(_threads, "forced", threads)
+        model = nn.Sequential([nn.Conv2D(20, 3), nn.Flatten(), nn.Dense(1)]).build((8, 8, 40))
+        model.layers[0].W[...] = model.layers[2].W[...] = 0
+        model.layers[2].W[0, 60] = 1e38  # for a pixel in the top line
+        trace = model.trace(np.ones((3, 8, 8, 40)), np.full((3, 1), -100.0), loss="mse")
+        gradients.append(trace[0].dW)
+    assert np.isinf(gradients[0]).any()
+    np.testing.assert_array_equal(*gradients)
 
 
 @pytest.mark.parametrize("threads", [4, 7, 16])

@@ -56,7 +56,7 @@ def test_any_layout_gives_the_same_bits_and_is_left_alone(name):
 
 
 @pytest.mark.parametrize("name", PURE)
-def test_results_that_are_placed_in_their_page_are_ordinary_arrays(name, monkeypatch):
+def test_results_that_are_placed_in_their_page_have_the_same_bits(name, monkeypatch):
     arguments, options = case(name, 21, 19, "float32")
     expected = results(kernels, name, arguments, options)
     monkeypatch.setattr(_arrays, "WORTH_PLACING", 0)

@@ -85,7 +85,7 @@ def expect_apart(what: str, arrays: list[ndarray]) -> None:
 
 
 def _empty_for(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
-    """An array for a result computed from X. A large one starts on a cache line.
+    """An array for a result computed from X. If X is large, it starts on a cache line.
 
     A CPU makes a load wait for earlier stores to the same place in any page. The heap puts each
     array a few bytes further into a page than the last, where a kernel would wait at every vector.
@@ -94,7 +94,7 @@ def _empty_for(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
         return np.empty(shape, dtype)
     address_of = build_for("float32").address_of
     memory = np.empty(math.prod(shape) * dtype.itemsize + PAGE, np.uint8)
-    just_before_X = (address_of(X) // CACHE_LINE - 4) * CACHE_LINE
+    just_before_X = (address_of(X) // CACHE_LINE - 4) * CACHE_LINE  # other inputs lie near X too
     return ndarray(shape, dtype, memory, (just_before_X - address_of(memory)) % PAGE)
 
 

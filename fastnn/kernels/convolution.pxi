@@ -17,7 +17,7 @@ cdef enum:  # which of the three products `convolve` computes
 
 
 cdef inline Py_ssize_t patch_stride(Py_ssize_t columns) noexcept nogil:
-    """Room to spill, in an odd number of cache lines."""
+    """Room to spill. An odd multiple of 16 spreads the rows over the cache."""
     return (columns + 16) | 16
 
 
@@ -36,7 +36,8 @@ cdef inline Py_ssize_t pixels_to_fold(Py_ssize_t first, Py_ssize_t image_pixels)
     """Where an image is cut decides the order of its sums, so every image is cut alike."""
     if image_pixels <= PATCH_ROWS:
         return PATCH_ROWS // image_pixels * image_pixels
-    return min(even_share(image_pixels, PATCH_ROWS, 24), image_pixels - first % image_pixels)
+    return min(even_share(image_pixels, PATCH_ROWS, GROUP_ROWS),
+               image_pixels - first % image_pixels)
 
 
 cdef void convolve_by_patches(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
@@ -48,7 +49,7 @@ cdef void convolve_by_patches(int result, Matrix image, Matrix Wt, Matrix bias, 
         if result == CONVOLUTION_INPUT:
             pixels = pixels_to_fold(pixel, w.out_height * w.out_width)
         else:
-            pixels = even_share(Z.rows, PATCH_ROWS, 24)
+            pixels = even_share(Z.rows, PATCH_ROWS, GROUP_ROWS)
         P.rows, k = min(pixels, Z.rows - pixel), 0
         while k < Wt.rows:
             P.columns = min(depth, Wt.rows - k)
@@ -65,7 +66,10 @@ cdef void convolve_by_patches(int result, Matrix image, Matrix Wt, Matrix bias, 
 
 cdef void multiply_lines(int result, Piece piece, Matrix Wt, Matrix bias, Matrix Z, Window w,
                          const Context* at) noexcept nogil:
-    """A line of the image is line y of the window for the outputs that lie y lines higher."""
+    """Line i of the image is line y of the window for line i + top - y of the output.
+
+    Pieces come from the top down, so an output meets the first row of Wt before any other.
+    """
     cdef Py_ssize_t y, first, begin, end, k
     cdef bint starts_the_output
     for y in range(w.size_y):
@@ -96,11 +100,12 @@ cdef void convolve_by_lines(int result, Matrix image, Matrix Wt, Matrix bias, Ma
     cdef Py_ssize_t rows = w.height * w.out_width, columns = Wt.rows // w.size_y, i, j
     cdef Py_ssize_t depth = even_share(columns, PATCH_COLUMNS, 16)
     cdef Matrix P = Matrix(at.scratch + PRODUCT_SCRATCH, 0, 0, patch_stride(depth))
-    cdef Py_ssize_t pixels = even_share(rows, PATCH_SCRATCH // P.stride // 24 * 24, 24)
+    cdef Py_ssize_t most_pixels = PATCH_SCRATCH // P.stride // GROUP_ROWS * GROUP_ROWS
+    cdef Py_ssize_t pixels = even_share(rows, most_pixels, GROUP_ROWS)
     cdef Window line = w
     cdef Piece piece
     line.size_y, line.top, line.out_height = 1, 0, w.height
-    if result == CONVOLUTION_OUTPUT:  # outputs whose window starts in the padding
+    if result == CONVOLUTION_OUTPUT:  # a window that starts above or below the image has no y = 0
         fill_with_bias(Z, 0, w.top * w.out_width, bias)
         fill_with_bias(Z, w.top * w.out_width + rows, Z.rows, bias)
     for i in range(pieces_of(rows, pixels)):
@@ -119,13 +124,13 @@ cdef void convolve_by_lines(int result, Matrix image, Matrix Wt, Matrix bias, Ma
 cdef void convolve(int result, Matrix image, Matrix Wt, Matrix bias, Matrix Z, Window w,
                    const Context* at) noexcept nogil:
     cdef Py_ssize_t i, inputs = w.height * w.width, outputs = w.out_height * w.out_width
-    # Threads may share out the rows of dWt. Its sums have the same order either way.
-    cdef bint has_all_weights = Wt.rows == w.size_y * w.size_x * image.columns
+    cdef bint lines_repeat = w.stride_y == 1 and w.size_y > 1
     if result == CONVOLUTION_INPUT:
         clear(image)
     elif result == CONVOLUTION_WEIGHTS and not at.adding:
         clear(Wt)
-    if w.stride_y == 1 < w.size_y and outputs >= FEWEST_PIXELS_BY_LINES and has_all_weights:
+    # Where threads share out the rows of dWt instead of the samples, each needs only a few taps.
+    if lines_repeat and outputs >= FEWEST_PIXELS_BY_LINES and at.by_samples:
         for i in range(Z.rows // outputs):
             convolve_by_lines(result, row_block(image, i * inputs, inputs), Wt, bias,
                               row_block(Z, i * outputs, outputs), w, at)

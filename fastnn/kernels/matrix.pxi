@@ -47,7 +47,7 @@ cdef extern from "product.h" nogil:
         Matrix gate
         real scale
     enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, THEN_RELU
-    enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, ROWS_AHEAD, LINE
+    enum: PRODUCT_SCRATCH, FEWEST_DOT_TERMS, GROUP_ROWS, ROWS_AHEAD, LINE
     vec* row(Matrix M, Py_ssize_t i)
     void copy_run(real* target, const real* source, Py_ssize_t count)
     vec relu(vec z, vec _, vec _setting)
@@ -85,6 +85,7 @@ cdef struct Context:  # where a kernel's block lies in the whole
     real* scratch
     Py_ssize_t first_sample, first_column
     Py_ssize_t samples_before, samples  # the batch, or a part of it; see `run_part_of_task`
+    bint by_samples  # how the stage is split
     bint same_batch_size  # as the step before
     bint adding  # an earlier block has already written to this task's partial sums
     bint last_block  # of this task or share
@@ -125,6 +126,7 @@ cdef inline vec constant(vec _x, vec _y, vec value) noexcept nogil:
 
 
 cdef inline void clear(Matrix M) noexcept nogil:
+    """`each` takes rows without gaps in one run, which matters when they are short."""
     each(constant, M, M, 0, M)
 
 

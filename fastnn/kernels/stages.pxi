@@ -82,8 +82,9 @@ cdef inline void run_block(const Call* calls, const Stage* stage, Py_ssize_t fir
     cdef Matrix found[MOST_OPERANDS]
     cdef Matrix* matrices
     cdef Py_ssize_t c, i
-    at.first_sample = 0 if stage.extent else first
-    at.first_column = first if stage.extent else 0
+    at.by_samples = stage.extent == 0
+    at.first_sample = first if at.by_samples else 0
+    at.first_column = 0 if at.by_samples else first
     for c in range(stage.first_call, stage.end_call):
         matrices = remembered + c * MOST_OPERANDS if remembered else found
         for i in range(0 if remembered and at.same_batch_size else calls[c].operand_count):
