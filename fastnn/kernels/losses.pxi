@@ -37,24 +37,24 @@ cdef inline void softmax_loss(Matrix Z, Matrix Y, const vec* scale, vec* value,
     cdef Py_ssize_t j, v
     cdef vec[BUNDLE_VECTORS] top, total, mass, logits
     cdef vec z
-    for v in range(BUNDLE_VECTORS):
+    for v in range(vectors(Z)):
         top[v] = row(Z, 0)[v]
         total[v] = mass[v] = logits[v] = splat(0)
     for j in range(1, Z.rows):
-        for v in range(BUNDLE_VECTORS):
+        for v in range(vectors(Z)):
             top[v] = larger(row(Z, j)[v], top[v])
     for j in range(Z.rows):
-        for v in range(BUNDLE_VECTORS):
+        for v in range(vectors(Z)):
             z = row(Z, j)[v] - top[v]
             mass[v] += row(Y, j)[v]
             logits[v] -= row(Y, j)[v] * z
             row(dZ, j)[v] = vexp(z)
             total[v] += row(dZ, j)[v]
-    for v in range(BUNDLE_VECTORS):
+    for v in range(vectors(Z)):
         value[v] = logits[v] + mass[v] * vlog(total[v])
         mass[v] = mass[v] / total[v]
     for j in range(Z.rows):
-        for v in range(BUNDLE_VECTORS):
+        for v in range(vectors(Z)):
             row(dZ, j)[v] = (row(dZ, j)[v] * mass[v] - row(Y, j)[v]) * scale[v]
 
 
@@ -63,7 +63,7 @@ cdef inline void class_shares(Matrix y, real smoothing, Matrix Y) noexcept nogil
     cdef Py_ssize_t j, v
     cdef vec keep = splat(1 - smoothing), spread = splat(smoothing / Y.rows)
     for j in range(Y.rows):
-        for v in range(BUNDLE_VECTORS):
+        for v in range(vectors(Y)):
             if y.rows == Y.rows:
                 row(Y, j)[v] = fused(row(y, j)[v], keep, spread)
             else:
@@ -72,27 +72,30 @@ cdef inline void class_shares(Matrix y, real smoothing, Matrix Y) noexcept nogil
 
 cdef void loss_of_bundle(int kind, Matrix Z, Matrix y, const vec* weights, vec* value, Matrix dZ,
                          real setting, const Context* at) noexcept nogil:
-    """`setting` is Huber's delta or the label smoothing. dZ may be Z."""
+    """Z has a column for each sample, and dZ may be Z.
+
+    `setting` is Huber's delta or the label smoothing.
+    """
     cdef Py_ssize_t j, v
-    cdef Matrix Y = Matrix(at.scratch, Z.rows, BUNDLE, BUNDLE)
+    cdef Matrix Y = Matrix(at.scratch, Z.rows, Z.columns, BUNDLE)
     cdef vec[BUNDLE_VECTORS] weight, scale
     cdef vec z
     cdef real per_output = 1.0 if kind == CROSS_ENTROPY else 1.0 / Z.rows
     cdef real per_row = 1 / at.step.rows
-    for v in range(BUNDLE_VECTORS):
+    for v in range(vectors(Z)):
         weight[v] = (weights[v] if weights else splat(1)) * per_output
         scale[v] = weight[v] * per_row
     if kind == CROSS_ENTROPY:
         class_shares(y, setting, Y)
         softmax_loss(Z, Y, scale, value, dZ)
     else:
-        for v in range(BUNDLE_VECTORS):
+        for v in range(vectors(Z)):
             value[v] = splat(0)
             for j in range(Z.rows):
                 z = row(Z, j)[v]
                 value[v] += element_loss(kind, &z, row(y, j)[v], splat(setting))
                 row(dZ, j)[v] = z * scale[v]
-    for v in range(BUNDLE_VECTORS):
+    for v in range(vectors(Z)):
         value[v] *= weight[v]
 
 
@@ -107,9 +110,8 @@ cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses
     cdef vec* value = row(room, 2 * outputs + 2)
     for i in range(pieces_of(out.rows, BUNDLE)):
         first = i * BUNDLE
-        count = min(<Py_ssize_t>BUNDLE, out.rows - first)
-        if count < BUNDLE:  # the lanes without a sample must hold numbers too
-            clear(room)
+        # `transpose` fills up the last vector with zeros, and no later one is read.
+        Z.columns = count = min(<Py_ssize_t>BUNDLE, out.rows - first)
         if weight:
             transpose(cell(weights, first, 0), weights.stride, count, 1, <real*>weight, 0)
         transpose(cell(y, first, 0), y.stride, count, y.columns, Y.data, BUNDLE)
