@@ -38,6 +38,11 @@ class Recipe(NamedTuple):
     shuffle: bool
 
 
+def _correction(beta: float, t: np.ndarray) -> np.ndarray | float:
+    """1 - beta^t for rising t. Powers that are far too small to show are slow to compute."""
+    return 1.0 if beta ** t[0] < 1e-20 else 1 - beta**t
+
+
 def fill_update_columns(table: np.ndarray, optimizer: Optimizer, progress: Progress) -> None:
     """The rate and Adam's corrections for the steps that come next."""
     ahead = np.arange(len(table))
@@ -53,8 +58,8 @@ def fill_update_columns(table: np.ndarray, optimizer: Optimizer, progress: Progr
     table[:, steps.RATE] = rates * progress.rate_scale
     table[:, steps.MOMENT_COUNT] = t = ahead + (progress.moment_steps + 1.0)
     if isinstance(optimizer, Adam):
-        table[:, steps.FIRST_CORRECTION] = 1 - optimizer.betas[0] ** t
-        table[:, steps.SECOND_CORRECTION] = 1 - optimizer.betas[1] ** t
+        table[:, steps.FIRST_CORRECTION] = _correction(optimizer.betas[0], t)
+        table[:, steps.SECOND_CORRECTION] = _correction(optimizer.betas[1], t)
 
 
 class Trainer:

@@ -155,6 +155,21 @@ def test_twenty_steps_with_each_activation(activation, rng):
     compare_twenty_steps("adam", "classes", rng, activation, l2=0.5)
 
 
+@pytest.mark.parametrize("betas", [(0.0, 0.9), (0.5, 0.6)])
+def test_adam_until_its_corrections_round_to_one(betas, rng):
+    X = rng.normal(size=(ROWS, 5))
+    y = 9 * X.sum(axis=1, keepdims=True) + 9  # out of reach, so that no step overshoots
+    model = nn.Sequential([nn.Dense(1)], seed=0, dtype="float64").build((5,))
+    W, b = map(leaf, model.layers[0].parameters.values())
+    ours, theirs = nn.Adam(0.001, betas=betas), optim.Adam([W, b], 0.001, betas=betas)
+    for _ in range(500):
+        model.fit(X, y, loss="mse", optimizer=ours, epochs=1, batch_size=ROWS)
+        theirs.zero_grad()
+        F.mse_loss(F.linear(torch.tensor(X), W, b), torch.tensor(y)).backward()
+        theirs.step()
+    assert_close(model.layers[0].W, W)
+
+
 def test_one_cycle_is_pytorchs():
     optimizer = optim.SGD([leaf(np.zeros(1))], 1.0)
     theirs = optim.lr_scheduler.OneCycleLR(optimizer, 0.4, total_steps=47)
