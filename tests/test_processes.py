@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import fastnn as nn
-from fastnn.kernels import _threads
 from fastnn.kernels._builds import build_for
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, timers or GNU OpenMP")
@@ -108,6 +107,7 @@ print(all(bits == train() and count <= share for bits, count in results))
 """).endswith("True")
 
 
+ONE_CORE = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
 COUNT_THREADS = """
 before = len(os.listdir("/proc/self/task"))
 train()
@@ -124,7 +124,10 @@ print(nn.get_num_threads(), len(os.listdir("/proc/self/task")) - before)
         ("nn.set_num_threads(1)", {}, "1 0"),
         ("nn.set_num_threads(2)", {"OMP_NUM_THREADS": "1"}, "1 0"),
         ("import threadpoolctl; threadpoolctl.threadpool_limits(1, 'openmp')", {}, "1 0"),
-        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", {}, "1 0"),
+        (ONE_CORE, {}, "1 0"),
+        (ONE_CORE + "nn.set_num_threads(8)", {}, "1 0"),
+        (ONE_CORE + "nn.set_num_threads(8)", {"OMP_NUM_THREADS": "1"}, "1 0"),
+        (ONE_CORE + "nn.set_num_threads(8)", {"OMP_NUM_THREADS": "4"}, "1 0"),
         ("nn.kernels._threads.container_quota = lambda: 1", {}, "1 0"),
     ],
 )
@@ -137,25 +140,6 @@ def test_threadpoolctls_limit_ends_with_its_block():
     with threadpool_limits(1):
         assert nn.get_num_threads() == 1
     assert nn.get_num_threads() == before
-
-
-@pytest.mark.parametrize(
-    "files, cores",
-    [
-        ({"cpu.max": "100000 100000"}, 1),
-        ({"cpu.max": "50000 100000"}, 1),
-        ({"cpu.max": "400000 100000"}, 4),
-        ({"cpu.max": "max 100000"}, float("inf")),
-        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, float("inf")),
-        ({}, float("inf")),
-    ],
-)
-def test_a_containers_quota_is_read(files, cores, tmp_path):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text + "\n")
-    assert _threads.container_quota(str(tmp_path)) == cores
 
 
 @linux
@@ -211,3 +195,8 @@ print(tracemalloc.get_traced_memory()[0] < 256 * 256 * 4)
 def test_importing_fastnn_leaves_the_heavy_libraries_alone():
     heavy = {"sklearn", "scipy", "matplotlib", "tqdm", "safetensors"}
     assert run(f"train(); print({heavy} & set(sys.modules))") == "set()"
+
+
+def test_a_small_fit_does_not_wait_to_learn_the_containers_limits():
+    code = 'nn.models.mlp([8], 2).fit(X[:, :2], X[:, :2], loss="mse")\n'
+    assert run(code + "print('proclimits' in sys.modules)") == "False"

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import math
-import os
 from functools import cache
 
 import numpy as np
 
 from ..kernels._builds import CACHE_LINE, build_for
 
+SURELY_FITS = 2**24  # bytes: less than Python with NumPy takes, so no limit can be lower
+
 
 @cache
-def _machine_bytes() -> float:
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def memory_limit() -> float:
+    """In bytes: the limit of the container or batch job if there is one, else the machine's."""
+    import proclimits  # takes longer than a small fit
+
+    limits = proclimits.describe().raw_memory_limit, proclimits.get_machine_memory_bytes()
+    return min(filter(None, limits), default=math.inf)
 
 
 def require_memory(size: int, purpose: str) -> None:
     """Linux grants more memory than it has and kills the process later, so refuse in advance."""
-    if size > _machine_bytes():
+    if size > SURELY_FITS and size > memory_limit():
         raise MemoryError(
-            f"{purpose} would need {size / 2**30:,.1f} GiB ({size:,} bytes), and this machine has "
-            f"{_machine_bytes() / 2**30:,.1f} GiB"
+            f"{purpose} would need {size / 2**30:,.1f} GiB ({size:,} bytes), and this machine or "
+            f"container has {memory_limit() / 2**30:,.1f} GiB"
         )
 
 

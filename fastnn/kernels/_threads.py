@@ -18,7 +18,8 @@ forced: int | None = None
 def set_num_threads(k: int | None) -> None:
     """Lets fastnn use at most `k` threads; `None` restores the default of one for each core.
 
-    Small jobs use fewer. `OMP_NUM_THREADS`, threadpoolctl and a container's quota also apply.
+    Small jobs use fewer. The number of cores, `OMP_NUM_THREADS`, threadpoolctl and a container's
+    quota also apply.
     """
     global _requested
     _requested = None if k is None else whole_number("the number of threads", k)
@@ -30,10 +31,7 @@ def get_num_threads() -> int:
     if _forked or not native.OPENMP:
         return 1
     openmp_limit, cores = native.openmp_limits()
-    limit = _requested or cores
-    if openmp_limit < cores:
-        limit = min(limit, openmp_limit)
-    return int(min(limit, container_quota()))
+    return int(min(_requested or cores, cores, openmp_limit, container_quota()))
 
 
 def threads_for(useful: float) -> int:
@@ -56,19 +54,12 @@ def _cores() -> int:
 
 
 @cache
-def container_quota(root: str = "/sys/fs/cgroup") -> float:
-    """The cores' worth of time that this container may use, under cgroups version 2 or 1."""
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        words: list[str] = []
-        try:
-            for name in files:
-                with open(os.path.join(root, name)) as file:
-                    words += file.read().split()
-        except OSError:
-            continue
-        if words[0].isdigit():  # "max" and -1 mean no quota
-            return max(1, int(words[0]) // int(words[1]))
-    return math.inf
+def container_quota() -> float:
+    """The whole cores' worth of time that this container, service or batch job may use."""
+    import proclimits  # takes longer than a small fit, which never asks
+
+    quota = proclimits.get_cpu_limit()
+    return math.inf if quota is None else max(1, int(quota))
 
 
 def _note_fork() -> None:
