@@ -6,7 +6,7 @@ import difflib
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +38,14 @@ class Table:
 class Schema:
     """The names and kinds of the training columns. It reads every later table the same way."""
 
-    def __init__(self, X: Any, categorical: Iterable[Hashable] | None, owner: str) -> None:
+    def __init__(
+        self,
+        X: Any,
+        categorical: Iterable[Hashable] | None,
+        owner: str,
+        evidence: Callable[[int], tuple[np.ndarray, np.ndarray]] | None = None,
+    ) -> None:
+        """`evidence(rows)` gives the targets as (rows, outputs) floats, and the rows' weights."""
         cells, self.named = _split_into_columns(X)
         self.owner = owner
         if isinstance(categorical, str):
@@ -54,6 +61,8 @@ class Schema:
             categorical = list(itertools.compress(cells, categorical))
         if unknown := [name for name in categorical if name not in cells]:
             raise ValueError(f"categorical_features lists {unknown}, but X has no such columns.")
+        if evidence is not None:
+            evidence(len(next(iter(cells.values())).array))
         self.columns = [
             infer_column(name, cells[name], categorical=name in categorical) for name in cells
         ]
