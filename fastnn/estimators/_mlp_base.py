@@ -25,6 +25,7 @@ from ._mlp_epochs import Epochs
 from ._mlp_lbfgs import fit_lbfgs
 from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model
 from ._mlp_objective import SOLVERS, Objective, Rows
+from ._validation_scale import require_same_scale
 
 KEPT_DTYPES = (np.float64, np.float32, np.uint8)  # any other becomes the first
 
@@ -132,6 +133,7 @@ class MLPEstimator(BaseEstimator):
         if validation is not None:
             X_val, y_val, weights = validation
             held_out = self._rows(*self._check_rows(X_val, y_val, reset=False), weights)
+            require_same_scale(X, held_out.X)
         elif self.early_stopping:
             rows, held_out = self._split(rows)
         objective = Objective(self, loss, rows, self._batch_size(len(rows.y)))

@@ -18,6 +18,7 @@ from .._training import DivergenceError
 from ..callbacks import Callback
 from ..history import History
 from ..model import Sequential
+from ..optimizers import Optimizer
 from ._mlp_objective import Objective, Rows
 
 SMALLEST_RATE = 1e-6  # where learning_rate="adaptive" gives up
@@ -74,7 +75,7 @@ class Epochs(Callback):
                 rows.targets,
                 sample_weight=rows.weights,
                 loss=self.objective.loss,
-                optimizer=self.objective.optimizer(),
+                optimizer=self._optimizer(),
                 regularizer=self.objective.regularizer,
                 epochs=epochs,
                 batch_size=self.objective.batch_size,
@@ -88,6 +89,11 @@ class Epochs(Callback):
                     self._record(history["loss"], history["penalty"])
                     self._act_on_plateau()
                 self._extend_history(history)
+
+    def _optimizer(self) -> Optimizer:
+        """The model's own while the settings are equal: a new one would undo cuts of the rate."""
+        wanted = self.objective.optimizer()
+        return self.model.optimizer if wanted == self.model.optimizer else wanted
 
     def on_fit_start(self, model: Sequential, history: History) -> None:
         if self.held_out:
@@ -199,7 +205,7 @@ class Epochs(Callback):
         mlp.best_loss_, mlp.best_validation_score_ = None, -math.inf
         if mlp.loss_curve_:  # a warm start; measured again, because the rows may be new
             mlp.best_validation_score_ = self._score()
-            self.model._use_optimizer(self.objective.optimizer())
+            self.model._use_optimizer(self._optimizer())
             self.best = self.store.snapshot()
             if fingerprint == self._fingerprint():
                 self.store.restore(last_epoch)
