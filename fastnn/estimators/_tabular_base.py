@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 from collections.abc import Hashable, Iterable
 from numbers import Integral
@@ -67,12 +68,26 @@ class TabularEstimator(BaseEstimator):
             )
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
-        self._schema = Schema(X, self.categorical_features, type(self).__name__)
+
+        @functools.cache
+        def checked(count: int) -> tuple[np.ndarray, np.ndarray]:
+            target = self._check_target(y, "y", count)
+            weights = weights_of_mean_one(sample_weight, count)
+            self._learn_target(target, weights)
+            return target, weights
+
+        def evidence(count: int) -> tuple[np.ndarray, np.ndarray]:
+            target, weights = checked(count)
+            positions = Table(np.arange(count)[:, None], np.empty((count, 0)))
+            rows = self._rows(positions, target, weights)
+            kept = rows.table.numbers[:, 0]
+            targets, weights = np.zeros((count, rows.targets.shape[1])), np.zeros(count)
+            targets[kept], weights[kept] = rows.targets, rows.weights
+            return targets, weights
+
+        self._schema = Schema(X, self.categorical_features, type(self).__name__, evidence)
         table = self._schema.read(X)
-        y = self._check_target(y, "y", len(table))
-        weights = weights_of_mean_one(sample_weight, len(table))
-        self._learn_target(y, weights)
-        rows = self._rows(table, y, weights)
+        rows = self._rows(table, *checked(len(table)))
         if len(rows) < FEWEST_ROWS:
             raise ValueError(
                 f"X has {len(rows)} sample(s) with a weight above zero, but training and "
