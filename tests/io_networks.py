@@ -50,6 +50,25 @@ def trained(name, **options):
     return model, X.astype(model.dtype), y
 
 
+def far_from_zero(shape):
+    """Batch norm on a date, a year and an ordinary column, and its data."""
+    X = (data_for(shape)[0] * [0, 1, 1] + [20240131, 2024, 0]).astype(np.float32)
+    model = nn.Sequential([nn.BatchNorm()]).build(shape)
+    layer, columns = model.layers[0], X.reshape(-1, 3).astype(float)
+    layer.running_mean, layer.running_var = columns.mean(axis=0), columns.var(axis=0)
+    layer.gamma, layer.beta = [0.9, 1.1, 1.2], [0.3, 0.2, 0.1]
+    return model, X
+
+
+class Standardizing(nn.Sequential):
+    def __init__(self, layers, scale):
+        super().__init__(layers, seed=0)
+        self.scale = scale
+
+    def predict(self, X):
+        return super().predict(X / self.scale)
+
+
 def assert_same_future(model, twin, X, y, **options):
     """Both predict the same bits now, and again after more training."""
     for _ in range(2):

@@ -1,10 +1,13 @@
 """Exported models against ONNX Runtime."""
 
+import copy
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from io_networks import NETWORKS, Noisy, data_for, trained
+from io_networks import NETWORKS, Noisy, Standardizing, data_for, far_from_zero, trained
 
 import fastnn as nn
 
@@ -18,6 +21,7 @@ def path(tmp_path_factory):
 
 
 def assert_runtime_agrees(model, X, path):
+    atol = 1e-5 if model.dtype == "float32" else 1e-13
     model.to_onnx(path)
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
@@ -25,7 +29,7 @@ def assert_runtime_agrees(model, X, path):
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     for rows in X[:1].astype(model.dtype), X.astype(model.dtype):
         (out,) = session.run(["output"], {"input": rows})
-        np.testing.assert_allclose(out, model.predict(rows), rtol=0, atol=1e-5, strict=True)
+        np.testing.assert_allclose(out, model.predict(rows), rtol=0, atol=atol, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -44,8 +48,9 @@ def test_every_layer(name, dtype, path):
         ((2, 3, 4, 5), [nn.BatchNorm(), nn.Residual(nn.Tanh())]),
     ],
 )
-def test_rows_of_any_shape(shape, layers, path):
-    model, X = nn.Sequential(layers, seed=0), data_for(shape)[0]
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_of_any_shape(shape, layers, dtype, path):
+    model, X = nn.Sequential(copy.deepcopy(layers), seed=0, dtype=dtype), data_for(shape)[0]
     model.forward(2 * X + 1, training=True)  # moves the running statistics
     assert_runtime_agrees(model, X, path)
 
@@ -53,15 +58,46 @@ def test_rows_of_any_shape(shape, layers, path):
 sizes = st.tuples(st.integers(1, 4), st.integers(1, 4))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @settings(max_examples=60)
 @given(st.sampled_from([nn.MaxPool2D, nn.AvgPool2D, None]), sizes, sizes, st.integers(0, 3))
-def test_any_window(path, pool, size, stride, kind):
+def test_any_window(path, dtype, pool, size, stride, kind):
     padding = ["same", "valid", (size[0] - 1, size[1] // 2), (0, size[1] - 1)][kind]
     window = dict(stride=stride, padding=padding)
     layer = pool(size, **window) if pool else nn.Conv2D(3, size, **window)
     # ONNX Runtime has other kernels for channels that come in eights, after a convolution.
-    model = nn.Sequential([nn.Conv2D(16, 1), layer], seed=0).build((7, 6, 2))
+    model = nn.Sequential([nn.Conv2D(16, 1), layer], seed=0, dtype=dtype).build((7, 6, 2))
     assert_runtime_agrees(model, data_for((7, 6, 2), rows=3)[0], path)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_float64_graph_holds_no_float32(name, path):
+    """The standard allows float32 in places where ONNX Runtime happens to use more."""
+    trained(name, dtype="float64")[0].to_onnx(path)
+    graph = onnx.load(path).graph
+    assert not {"Cast", "LayerNormalization"} & {node.op_type for node in graph.node}
+    assert not [a for node in graph.node for a in node.attribute if a.type == a.FLOAT]
+    assert onnx.TensorProto.FLOAT not in {constant.data_type for constant in graph.initializer}
+
+
+def test_float64_gelu_over_its_whole_range(path):
+    x = np.concatenate([np.linspace(-40, 40, 8001), [0, 1e-300, -1e-9, 1e9, -1e200, 1e200]])
+    nn.Sequential([nn.GELU()], dtype="float64").build(1).to_onnx(path)
+    (out,) = onnxruntime.InferenceSession(path).run(["output"], {"input": x[:, None]})
+    exact = [v * math.erfc(-v / math.sqrt(2)) / 2 for v in x]
+    np.testing.assert_allclose(out[:, 0], exact, rtol=1e-14, atol=1e-15)
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 2, 3)])
+def test_batch_norm_on_columns_far_from_zero(shape, path):
+    assert_runtime_agrees(*far_from_zero(shape), path)
+
+
+def test_a_subclass_exports_unless_its_predict_does_more(path):
+    X = data_for((3,))[0]
+    assert_runtime_agrees(Standardizing([nn.Dense(2)], scale=1).build(3), X, path)
+    with pytest.raises(ValueError, match="its own predict does more"):
+        Standardizing([nn.Dense(2)], scale=255).build(3).to_onnx(path)
 
 
 def test_bn_inception(path):

@@ -1,8 +1,11 @@
 """Conversion to and from PyTorch, compared in float64."""
 
+import copy
+import threading
+
 import numpy as np
 import pytest
-from io_networks import NETWORKS, Noisy, data_for, trained
+from io_networks import NETWORKS, Noisy, Standardizing, data_for, far_from_zero, trained
 
 import fastnn as nn
 
@@ -150,3 +153,102 @@ def test_other_refusals():
         nn.Sequential([Noisy()]).build(3).to_torch()
     with pytest.raises(ValueError, match=r"rows of shape \(4, 3\)"):
         nn.Sequential([nn.BatchNorm()]).build((4, 3)).to_torch()
+
+
+def calling(around):
+    class Own(tn.Sequential):
+        def __call__(self, x):
+            return around(self, super().__call__, x)
+
+    torch.manual_seed(0)
+    return Own(tn.Linear(4, 5), tn.BatchNorm1d(5), tn.Dropout(), tn.Tanh(), tn.Linear(5, 3))
+
+
+CHANGES = {
+    "scaled input": lambda module, call, x: call(x / 255),
+    "slightly scaled output": lambda module, call, x: call(x) * 1.00001,
+    "wide clamp": lambda module, call, x: call(x.clamp(-1000, 1000)),
+    "fewer columns": lambda module, call, x: call(x)[:, :1],
+    "noise in training": lambda module, call, x: call(x + module.training * torch.randn_like(x)),
+    "NaN": lambda module, call, x: call(x) * np.nan,
+    "two outputs": lambda module, call, x: (call(x), x),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_call_that_changes_the_output_is_refused(name):
+    module, stream = calling(CHANGES[name]), torch.get_rng_state()
+    with pytest.raises(ValueError, match="cannot convert.* Own"):
+        nn.from_torch(module)
+    with pytest.raises(ValueError, match="cannot convert"):
+        nn.from_torch(tn.Sequential(tn.Identity(), module))
+    assert torch.equal(torch.get_rng_state(), stream)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_a_harmless_call_converts_and_the_module_is_left_alone(dtype):
+    module = calling(lambda module, call, x: call(x.contiguous())).to(dtype)
+    module[1].eval()
+    before = copy.deepcopy(module.state_dict())
+    module.last, module.lock = module[0].weight.sum(), threading.Lock()  # neither can be copied
+    stream = torch.get_rng_state()
+    model = nn.from_torch(module)
+    assert torch.equal(torch.get_rng_state(), stream)
+    assert [part.training for part in module] == [True, False, True, True, True]
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert model.layers[2].p == 0.5 and not model.layers[1].running_mean.any()
+    assert_same_output(nn.from_torch(module.double()), module.eval(), data_for((4,))[0])
+
+
+def test_global_hooks_are_refused_only_if_they_change_the_output():
+    module, hooks = tn.Sequential(tn.Linear(4, 3), tn.ReLU()).double(), tn.modules.module
+    with hooks.register_module_forward_hook(lambda module, x, out: None):
+        model = nn.from_torch(module)
+        assert_same_output(model, model.to_torch(), data_for((4,))[0])
+    for register, hook in (
+        (hooks.register_module_forward_hook, lambda module, x, out: out + 1),
+        (hooks.register_module_forward_pre_hook, lambda module, x: 2 * x[0]),
+    ):
+        for convert in (lambda: nn.from_torch(module), model.to_torch):
+            with register(hook), pytest.raises(ValueError, match="global hook"):
+                convert()
+
+
+@pytest.mark.parametrize("branching", [nn.Residual, lambda branch: nn.Concat([branch, []])])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.LeakyReLU, nn.SiLU, nn.Dropout])
+def test_in_place_is_refused_only_where_another_branch_would_see_it(branching, activation):
+    branch = [activation(), nn.Dense(4), activation()]
+    module = nn.Sequential([branching(branch)], seed=0, dtype="float64").build(4).to_torch()
+    module[0][0][2].inplace = True
+    assert_same_output(nn.from_torch(module, (4,)), module, data_for((4,))[0])
+    module[0][0][0].inplace = True
+    with pytest.raises(ValueError, match="inplace="):
+        nn.from_torch(module, (4,))
+
+
+def test_a_network_that_blows_up_rounding_still_converts():
+    layers = [layer for _ in range(150) for layer in (nn.Dense(16), nn.BatchNorm(), nn.Tanh())]
+    model = nn.Sequential(layers, seed=0).build(16)
+    for layer in model.layers[::3]:
+        layer.W = 4 * layer.W
+    back = nn.from_torch(model.to_torch())
+    np.testing.assert_array_equal(back.predict(np.eye(16)), model.predict(np.eye(16)))
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 2, 3)])
+def test_batch_norm_on_columns_far_from_zero(shape):
+    model, X = far_from_zero(shape)
+    module = model.to_torch()
+    assert_same_output(model, module, X, atol=1e-5)
+    np.testing.assert_array_equal(nn.from_torch(module, shape).predict(X), model.predict(X))
+
+    plain = (tn.BatchNorm1d if len(shape) == 1 else tn.BatchNorm2d)(3).double()
+    plain.load_state_dict(module[0].state_dict())
+    rows = as_tensor(X.astype(float) + 4)
+    torch.testing.assert_close(module.double().train()(rows), plain(rows), rtol=0, atol=1e-5)
+    torch.testing.assert_close(module[0].running_mean, plain.running_mean, rtol=1e-14, atol=0)
+
+
+def test_a_subclass_whose_predict_does_more_is_refused():
+    with pytest.raises(ValueError, match="its own predict does more"):
+        Standardizing([nn.Dense(2)], scale=255).build(3).to_torch()

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._engine.program import Shape
-from ..layers import Conv2D, Layer
+from ..layers import BatchNorm, Conv2D, Layer
 from ..layers.base import BuiltIn
 from ..layers.pooling import Pooling
 from ..model import Sequential
@@ -24,6 +24,19 @@ def require_convertible(model: Sequential, target: str) -> None:
                 f"cannot convert {place} to {target}: {type(layer).__name__} is written in NumPy, "
                 "and only built-in layers convert"
             )
+    if "predict" in vars(model) or type(model).predict is not Sequential.predict:
+        x = probe_rows(model.input_shape)
+        if not np.array_equal(model.predict(x.copy()), Sequential.predict(model, x)):
+            raise ValueError(
+                f"cannot convert this {type(model).__name__} to {target}: its own predict does "
+                "more than run the layers. For those alone, convert Sequential(list(model.layers))"
+            )
+
+
+def probe_rows(shape: Shape) -> np.ndarray:
+    """Random rows to compare two networks on. Some are large, to show limits such as a clamp."""
+    rng = np.random.default_rng(0)
+    return np.array([rng.normal(0, scale, shape) for scale in (0.1, 1, 30, 1e4)])
 
 
 def input_of(layer: Layer) -> Shape:
@@ -33,6 +46,14 @@ def input_of(layer: Layer) -> Shape:
 
 def is_image(shape: Shape) -> bool:
     return len(shape) == 3
+
+
+def is_far_from_zero(layer: BatchNorm) -> bool:
+    """Whether a column's mean dwarfs its spread, as with years or dates.
+
+    PyTorch and ONNX Runtime scale x and the mean before they subtract, which then loses digits.
+    """
+    return bool(np.any(np.abs(layer.running_mean) > 1000 * np.sqrt(layer.running_var + layer.eps)))
 
 
 def window_of(layer: Conv2D | Pooling) -> tuple[Window, tuple[int, int, int, int]]:

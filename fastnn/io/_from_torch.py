@@ -21,12 +21,20 @@ from ..layers.chain import plan_shapes
 from ..model import Sequential
 from . import _torch_modules as extra
 from ._exchange import channels_first_order, is_image
+from ._torch_probe import require_same_function
 
 nn = torch.nn
 
 _PADDING = (nn.ZeroPad2d, nn.ConstantPad2d)
 _SLIDING = (nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d)
-_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm, extra.ChannelLayerNorm)
+_NORMS = (
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.LayerNorm,
+    extra.CentredBatchNorm,
+    extra.ChannelLayerNorm,
+)
+_FOR_FLAT_ROWS = (nn.Linear, nn.BatchNorm1d, nn.LayerNorm, extra.CentredBatchNorm)
 _FOR_IMAGES = (
     *_PADDING,
     *_SLIDING,
@@ -74,6 +82,7 @@ def convert(module: Any, input_shape: Shape | None, seed: int | None, backend: s
     model.build(shape)
     for layer, name, array in converter.weights:
         setattr(layer, name, array)
+    require_same_function(model, module)
     return model
 
 
@@ -85,7 +94,7 @@ def _input_shape(module: nn.Module, given: Any) -> Shape:
             raise ValueError(f"input_shape must be (height, width, channels), not {shape}")
         return shape
     for part in _steps(module):
-        if type(part) in (nn.Linear, nn.BatchNorm1d, nn.LayerNorm) and part.weight is not None:
+        if type(part) in _FOR_FLAT_ROWS and part.weight is not None:
             return (part.weight.shape[-1],)
         if type(part) in _FOR_IMAGES or list(part.children()):
             _require_known(part)
@@ -182,6 +191,10 @@ class _Converter:
             return ours.Dropout(module.p)
         if kind is nn.LeakyReLU:
             return ours.LeakyReLU(module.negative_slope)
+        for branch in module:  # the probe runs without dropout, so it would miss this
+            first = next((m for m in _steps(branch) if type(m) is not nn.Flatten), None)
+            if type(first) is nn.Dropout and first.inplace and first.p > 0:
+                raise ValueError("its Dropout overwrites the branches' input; set inplace=False")
         branches = [self.chain(branch, shape) for branch in module]
         if kind is extra.Concat:
             return ours.Concat(branches)

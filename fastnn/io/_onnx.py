@@ -1,40 +1,24 @@
-"""Export to ONNX. The graph takes and returns what `predict` does, channels last.
-
-ONNX convolves and pools channels first. An image is transposed when it first meets such a layer,
-and stays that way until a layer needs it back.
-"""
+"""Export to ONNX. The graph takes and returns what `predict` does, channels last."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import reduce
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from .. import layers as nn
 from .._version import __version__
-from ..layers.pooling import Pooling
 from ..model import Sequential
-from ._exchange import input_of, is_image, require_convertible, window_of
+from ._exchange import require_convertible
 from ._files import FilePath, write_whole
 
 try:
-    from onnx import helper, numpy_helper
+    from onnx import helper
 except ImportError as error:
     raise ImportError('to_onnx needs the onnx package: pip install "fastnn[onnx]"') from error
 
+from ._onnx_float64 import Float64Graph
+from ._onnx_graph import Graph, Tensor
+
 OPSET, IR_VERSION = 17, 8  # the onnx package's defaults can be too new for ONNX Runtime
 LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the graph
-
-# ONNX Runtime 1.32 has a float64 kernel for none of these but LeakyRelu, whose slope is a float32.
-FLOAT32_ONLY = {"AveragePool", "Conv", "Erf", "GlobalAveragePool", "LeakyRelu"}
-
-
-class Tensor(NamedTuple):
-    name: str
-    channels_first: bool = False
 
 
 def to_onnx(model: Sequential, path: FilePath) -> None:
@@ -44,7 +28,7 @@ def to_onnx(model: Sequential, path: FilePath) -> None:
     if size > LARGEST_FILE:
         raise ValueError(f"the weights take {size:,} bytes, and an ONNX file holds at most 2 GiB")
 
-    graph = Graph(model.dtype)
+    graph = Float64Graph() if model.dtype == "float64" else Graph()
     out = graph.arranged(graph.chain(model.layers, Tensor("input"), "layers"), channels_first=False)
     graph.nodes.append(helper.make_node("Identity", [out.name], ["output"]))
     element = helper.np_dtype_to_tensor_dtype(model.dtype)
@@ -60,113 +44,3 @@ def to_onnx(model: Sequential, path: FilePath) -> None:
         producer_version=__version__,
     )
     write_whole(path, exported.SerializeToString())
-
-
-class Graph:
-    def __init__(self, dtype: np.dtype) -> None:
-        self.dtype = dtype
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.place = ""  # of the layer being written; names start with it
-
-    def chain(self, chain: Sequence[nn.Layer], x: Tensor, prefix: str) -> Tensor:
-        for position, layer in enumerate(chain):
-            self.place = f"{prefix}.{position}"
-            x = self._layer(layer, x)
-        return x
-
-    def arranged(self, x: Tensor, channels_first: bool) -> Tensor:
-        if x.channels_first == channels_first:
-            return x
-        axes = (0, 3, 1, 2) if channels_first else (0, 2, 3, 1)
-        return self._node("Transpose", x, perm=axes)._replace(channels_first=channels_first)
-
-    def _layer(self, layer: nn.Layer, x: Tensor) -> Tensor:
-        match layer:
-            case nn.Dense():
-                return self._node("Gemm", x, *layer.parameters.values(), transB=1)
-            case nn.Conv2D():
-                W, *b = layer.parameters.values()
-                return self._slide("Conv", layer, x, W.transpose(0, 3, 1, 2), *b)
-            case nn.MaxPool2D():
-                return self._slide("MaxPool", layer, x)
-            case nn.AvgPool2D():
-                return self._slide("AveragePool", layer, x, count_include_pad=1)
-            case nn.GlobalAvgPool2D():
-                pixel = self._node("GlobalAveragePool", self.arranged(x, channels_first=True))
-                return Tensor(self._node("Flatten", pixel).name)
-            case nn.Flatten():
-                return self._node("Flatten", self.arranged(x, channels_first=False))
-            case nn.BatchNorm():
-                return self._batch_norm(layer, x)
-            case nn.LayerNorm():
-                x = self.arranged(x, channels_first=False)
-                return self._node(
-                    "LayerNormalization", x, layer.gamma, layer.beta, epsilon=layer.eps
-                )
-            case nn.Dropout():
-                return x
-            case nn.ReLU():
-                return self._node("Relu", x)
-            case nn.LeakyReLU():
-                return self._node("LeakyRelu", x, alpha=layer.slope)
-            case nn.Sigmoid():
-                return self._node("Sigmoid", x)
-            case nn.Tanh():
-                return self._node("Tanh", x)
-            case nn.SiLU():
-                return self._node("Mul", x, self._node("Sigmoid", x))
-            case nn.GELU():
-                erf = self._node("Erf", self._node("Div", x, math.sqrt(2)))
-                return self._node("Mul", self._node("Mul", x, self._node("Add", erf, 1.0)), 0.5)
-            case nn.Residual():
-                return reduce(lambda a, b: self._node("Add", a, b), self._branches(layer, x))
-            case nn.Concat():
-                parts = self._branches(layer, x)
-                return self._node("Concat", *parts, axis=1 if parts[0].channels_first else -1)
-        raise ValueError(f"cannot convert {self.place} to ONNX: {layer!r} has no counterpart")
-
-    def _slide(
-        self, operator: str, layer: nn.Conv2D | Pooling, x: Tensor, *weights: Any, **options: Any
-    ) -> Tensor:
-        window, pads = window_of(layer)
-        options["kernel_shape"] = window.size_y, window.size_x
-        options["strides"] = window.stride_y, window.stride_x
-        x = self.arranged(x, channels_first=True)
-        return self._node(operator, x, *weights, pads=pads, **options)
-
-    def _batch_norm(self, layer: nn.BatchNorm, x: Tensor) -> Tensor:
-        shape = input_of(layer)
-        if is_image(shape) or len(shape) == 1:  # the operator wants channels on axis 1
-            x = self.arranged(x, channels_first=is_image(shape))
-            arrays = layer.gamma, layer.beta, layer.running_mean, layer.running_var
-            return self._node("BatchNormalization", x, *arrays, epsilon=layer.eps)
-        scale = layer.gamma / np.sqrt(layer.running_var + layer.eps)
-        centred = self._node("Sub", x, layer.running_mean)
-        return self._node("Add", self._node("Mul", centred, scale), layer.beta)
-
-    def _branches(self, layer: nn.Concat | nn.Residual, x: Tensor) -> list[Tensor]:
-        """The branches' outputs, all arranged alike."""
-        place = self.place
-        parts = [self.chain(b, x, f"{place}.branches.{i}") for i, b in enumerate(layer.branches)]
-        self.place = place
-        channels_first = any(part.channels_first for part in parts)
-        return [self.arranged(part, channels_first) for part in parts]
-
-    def _node(self, operator: str, x: Tensor, *others: Any, **options: Any) -> Tensor:
-        """`others` are tensors, or arrays and numbers, which become constants."""
-        narrowed = self.dtype == np.float64 and operator in FLOAT32_ONLY
-        dtype = np.dtype(np.float32) if narrowed else self.dtype
-        inputs = [(self._cast(x, dtype) if narrowed else x).name]
-        inputs += [v.name if isinstance(v, Tensor) else self._constant(v, dtype) for v in others]
-        out = x._replace(name=f"{self.place}/{operator}_{len(self.nodes)}")
-        self.nodes.append(helper.make_node(operator, inputs, [out.name], out.name, **options))
-        return self._cast(out, self.dtype) if narrowed else out
-
-    def _cast(self, x: Tensor, dtype: np.dtype) -> Tensor:
-        return self._node("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
-
-    def _constant(self, values: Any, dtype: np.dtype) -> str:
-        name = f"{self.place}/constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
-        return name

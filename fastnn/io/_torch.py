@@ -18,7 +18,15 @@ from ..layers.branches import Branching
 from ..layers.pooling import Pooling
 from ..model import Sequential
 from . import _torch_modules as extra
-from ._exchange import channels_first_order, input_of, is_image, require_convertible, window_of
+from ._exchange import (
+    channels_first_order,
+    input_of,
+    is_far_from_zero,
+    is_image,
+    require_convertible,
+    window_of,
+)
+from ._torch_probe import require_same_function
 
 nn = torch.nn
 
@@ -26,7 +34,9 @@ nn = torch.nn
 def to_torch(model: Sequential) -> nn.Sequential:
     require_convertible(model, "PyTorch")
     with torch.random.fork_rng(devices=[]):  # new modules draw weights from the caller's stream
-        return _chain(model.layers).to(getattr(torch, model.dtype.name)).eval()
+        module = _chain(model.layers).to(getattr(torch, model.dtype.name)).eval()
+    require_same_function(model, module)
+    return module
 
 
 def _chain(chain: Sequence[ours.Layer]) -> nn.Sequential:
@@ -70,7 +80,8 @@ def _modules(layer: ours.Layer) -> list[nn.Module]:
             return [nn.Flatten()]
         case ours.BatchNorm() if len(shape) in (1, 3):
             batch_norm = nn.BatchNorm2d if is_image(shape) else nn.BatchNorm1d
-            return [batch_norm(shape[-1], layer.eps, layer.update_rate)]
+            kind = extra.CentredBatchNorm if is_far_from_zero(layer) else batch_norm
+            return [kind(shape[-1], layer.eps, layer.update_rate)]
         case ours.LayerNorm():
             layer_norm = extra.ChannelLayerNorm if is_image(shape) else nn.LayerNorm
             return [layer_norm(shape[-1], layer.eps)]

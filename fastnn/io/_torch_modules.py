@@ -28,6 +28,20 @@ class ChannelLayerNorm(nn.LayerNorm):
         return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class CentredBatchNorm(nn.BatchNorm1d):
+    """Batch norm for rows or images that subtracts the running mean first, to keep its digits."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        assert self.running_mean is not None and self.momentum is not None
+        centred = x - self.running_mean.view(-1, *[1] * (x.ndim - 2))
+        drift = torch.zeros_like(self.running_mean)  # the running mean of `centred`
+        arrays = drift, self.running_var, self.weight, self.bias
+        out = nn.functional.batch_norm(centred, *arrays, self.training, self.momentum, self.eps)
+        if self.training:
+            self.running_mean += drift
+        return out
+
+
 class FlattenChannelsLast(nn.Module):
     """Flattens images in fastnn's order, with the channels of a pixel side by side."""
 
