@@ -9,21 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from table_helpers import fitted, read, schema_of
 
-from fastnn.estimators._table import Schema, Table
+from fastnn.estimators._table import Table
 from fastnn.estimators._tabular_base import target_array
 from fastnn.estimators._tabular_encoder import RAMP_HEIGHT, NumberEncoder, TableEncoder
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
-
-
-def schema_of(values, name="x", categorical=None):
-    return Schema(pd.DataFrame({name: values}), categorical, "Model")
-
-
-def read(schema, values):
-    return schema.read(pd.DataFrame({"x": values}))
 
 
 @pytest.mark.parametrize(
@@ -70,14 +63,6 @@ def test_stray_word_among_numbers_is_a_gap():
         read(schema, ["other"])
 
 
-@pytest.mark.parametrize("form", ["{},5", "${}", "{} kg", "{:02}/01/2024", "{}%"])
-def test_numbers_or_dates_that_need_a_guess_are_reported(form):
-    values = [form.format(i) for i in range(1, 29)] * 2
-    with pytest.warns(UserWarning, match="Column 'x' looks like numbers or dates"):
-        assert schema_of(values).columns[0].kind == "category"
-    schema_of(values, categorical=["x"])  # and then there is no warning
-
-
 DATES = pd.to_datetime(["2024-01-01 06:00", None, "2024-07-06 18:00"])
 
 
@@ -122,7 +107,7 @@ def test_durations_and_clock_times_are_seconds():
 
 
 def test_categories_match_by_label():
-    schema = schema_of(pd.Categorical(["red", "blue", None, "red"], ["red", "blue"]))
+    schema = schema_of(pd.Categorical(["red", "blue", None] * 2, ["red", "blue"]))
     red, blue, gap = read(schema, ["red", "blue", None]).codes[:, 0]
     assert len({red, blue, gap}) == 3
     codes = read(schema, pd.Categorical(["blue", " red", "RED", "NA", "green"])).codes[:, 0]
@@ -137,33 +122,20 @@ def test_labels_that_look_the_same_are_the_same():
 
 def test_many_gaps_do_not_make_words_look_like_numbers():
     values = pd.Series(["shed", "garage"] * 2 + [float("nan") for _ in range(50)], dtype=object)
-    assert list(schema_of(values).columns[0].codes) == ["", "garage", "shed"]
+    assert len(set(read(schema_of(values), values).codes[:, 0])) == 3
 
 
 def test_postcodes_survive_losing_their_zeros():
-    schema = schema_of(["02134", "10001", "02134"])
+    schema = schema_of(["02134", "10001"] * 2)
     assert_array_equal(read(schema, [10001, 2134, 2134.0]).codes[:, 0], [1, 0, 0])
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        ["05", *(f"{i}.5" for i in range(30))],
-        [f"{day} Jan 2024" for day in range(1, 31)],
-        [f"March {day}, 2024" for day in range(1, 31)],
-    ],
-)
-def test_numbers_and_dates_do_not_become_labels_silently(values):
-    with pytest.warns(UserWarning, match="looks like numbers or dates"):
-        schema_of(values)
 
 
 def test_a_mask_of_categorical_features_is_not_read_as_positions():
     X = np.tile([[1.0], [2.0], [2.0]], 3)
-    schema = Schema(X, [False, False, True], "Model")
+    schema = fitted(X, [False, False, True])
     assert [column.kind for column in schema.columns] == ["number", "number", "category"]
     with pytest.raises(ValueError, match="mask of length 2"):
-        Schema(X, np.array([False, True]), "Model")
+        fitted(X, np.array([False, True]))
 
 
 def test_a_columns_name_is_not_a_target():
@@ -197,7 +169,7 @@ def test_column_kinds(name, values, kind):
 
 def test_columns_match_by_name():
     frame = pd.DataFrame({"age": [1, 2], "height": [3, 4]})
-    schema = Schema(frame, None, "Model")
+    schema = fitted(frame)
     assert_array_equal(schema.read(frame[["height", "age"]].assign(more="x")).numbers, frame)
     with pytest.raises(ValueError, match=r"lacks .*\['age'\].* Is ' Age' meant"):
         schema.read(frame.rename(columns={"age": " Age"}))
@@ -217,11 +189,13 @@ def test_bad_tables():
 
 
 def test_lists_and_masked_arrays():
-    rows = [[1.5, "a"], [None, "b"], [2, "a"]]
-    table = Schema(rows, None, "Model").read(rows)
-    assert_array_equal(np.hstack([table.numbers, table.codes]), [[1.5, 0], [NAN, 1], [2, 0]])
+    rows = [[1.5, "a"], [None, "b"], [2, "a"], [3, "b"]]
+    table = fitted(rows).read(rows)
+    assert_array_equal(
+        np.hstack([table.numbers, table.codes]), [[1.5, 0], [NAN, 1], [2, 0], [3, 1]]
+    )
     masked = np.ma.masked_equal([[1], [-999], [3]], -999)
-    assert_array_equal(Schema(masked, None, "Model").read(masked).numbers[:, 0], [1, NAN, 3])
+    assert_array_equal(fitted(masked).read(masked).numbers[:, 0], [1, NAN, 3])
 
 
 def test_polars_reads_like_pandas():
@@ -242,16 +216,17 @@ def test_polars_reads_like_pandas():
         pl.col("level").cast(pl.Enum(["lo", "hi"])),
         pl.col("moment").dt.convert_time_zone("Asia/Tokyo"),
     )
-    expected = Schema(pandas, None, "Model").read(pandas)
-    assert expected.numbers.shape == (4, 14)
-    for fitted_on in pandas, polars:
-        table = Schema(fitted_on, None, "Model").read(polars)
+    expected = fitted(pandas).read(pandas)
+    assert expected.numbers.shape == (4, 18)
+    in_utc = polars.with_columns(pl.col("moment").dt.convert_time_zone("UTC"))
+    for fitted_on in pandas, in_utc:
+        table = fitted(fitted_on).read(polars)
         assert_array_equal(table.numbers, expected.numbers)
         assert_array_equal(table.codes, expected.codes)
     with pytest.raises(TypeError, match="collect"):
-        Schema(polars.lazy(), None, "Model")
+        fitted(polars.lazy())
     with pytest.raises(TypeError, match="Column 'x' has the nested type"):
-        Schema(pl.DataFrame({"x": [[1], [2]]}), None, "Model")
+        fitted(pl.DataFrame({"x": [[1], [2]]}))
 
 
 def test_gaps_in_arrow_categories_stay_gaps():

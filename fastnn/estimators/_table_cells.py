@@ -1,31 +1,38 @@
-"""The cells of a column, freed from the library and the dtype that they came in."""
+"""The cells of a table, freed from the library and the dtype that they came in."""
 
 from __future__ import annotations
 
 import datetime as dt
 import math
 import numbers
-import re
 import unicodedata
+from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn.utils import check_array
 
 NUMBER, DURATION, TIME_OF_DAY = "number", "duration", "clock time"
 DATE, ZONED_DATE = "date", "zoned date"
-CATEGORY, GAP = "category", "gap"
+CATEGORY, CONSTANT, IDENTIFIER = "category", "constant", "identifier"
 
-# pandas and polars disagree on which of these are gaps in a file; here they all are.
+FEW_VALUES = 20  # up to here, taking numbers for categories does little harm
+
+# pandas and polars disagree on which of these are gaps in a file.
 _GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
-_GAP_SIGNS = frozenset({"-", "--", "."})  # among categories these may mean something
-_BOOLEANS = {"true": 1.0, "false": 0.0}
-_PLAIN_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-_YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
-_EPOCH = dt.datetime(1970, 1, 1)
+_GAP_SIGNS = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "\\N"})
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\u2019\N{FULLWIDTH FULL STOP}", "--'.")
 
 
+class Misfit(ValueError):
+    """A number or a date that is not spelt as its column is. The column adds its name."""
+
+
+@dataclass
 class Cells:
     """A column as a NumPy array.
 
@@ -33,35 +40,34 @@ class Cells:
     For text and objects `kind` is None, and the distinct values are read one by one.
     """
 
-    def __init__(
-        self,
-        name: Hashable,
-        array: np.ndarray,
-        *,
-        declared_categorical: bool = False,
-        in_utc: bool = False,
-    ) -> None:
-        self.name = name
-        self.array = array
-        self.declared_categorical = declared_categorical
-        self.kind = {"M": ZONED_DATE if in_utc else DATE, "m": DURATION}.get(array.dtype.kind)
-        if array.dtype.kind in "biuf":
-            self.kind = NUMBER
+    name: Hashable
+    array: np.ndarray
+    declared_categorical: bool = False
+    integers: list[int | None] | None = None  # beside a null, `array` rounds them to floats
+    zone: str | None = None  # of dates that `array` has in UTC
+    local_times: np.ndarray | None = None  # what the clocks showed in that zone
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @property
+    def kind(self) -> str | None:
+        if self.array.dtype.kind in "biuf":
+            return NUMBER
+        return {"M": ZONED_DATE if self.zone else DATE, "m": DURATION}.get(self.array.dtype.kind)
 
     @property
     def measures(self) -> np.ndarray:
-        if self.kind == NUMBER:
-            return self.array.astype(np.float64)
-        microseconds = self.array.astype(f"{self.array.dtype.kind}8[us]")
-        return np.where(np.isnat(microseconds), np.nan, microseconds.astype(np.int64) / 1e6)
+        return self.array.astype(np.float64) if self.kind == NUMBER else in_seconds(self.array)
 
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """Return the distinct values, and for each row the position of its value among them."""
         array = self.array
         if array.dtype.kind in "Mm":  # nanoseconds would come out as bare integers
             array = array.astype(f"{array.dtype.kind}8[us]")
+        cells = self.integers or array.tolist()
         # No NaN equals another, so each would count as a value of its own.
-        cells = [None if isinstance(v, float) and math.isnan(v) else v for v in array.tolist()]
+        cells = [None if isinstance(v, float) and math.isnan(v) else v for v in cells]
         positions: dict[Any, int] = {}
         try:
             index = [positions.setdefault(value, len(positions)) for value in cells]
@@ -71,61 +77,114 @@ class Cells:
                 "a number, a boolean or a date. Spread nested values over several columns."
             ) from None
         values = list(positions)
-        if self.kind == ZONED_DATE:
+        if self.zone:
             values = [value and value.replace(tzinfo=dt.UTC) for value in values]
         return values, np.array(index)
 
 
-def label_of(value: Any) -> str:
-    """Return a cell as the name of a category, "" for a gap. 7, 7.0 and " 7" are the same."""
+def in_seconds(times: np.ndarray) -> np.ndarray:
+    microseconds = times.astype(f"{times.dtype.kind}8[us]")
+    return np.where(np.isnat(microseconds), np.nan, microseconds.astype(np.int64) / 1e6)
+
+
+def text_of(value: Any) -> str:
+    """Return a cell as text. 7 and 7.0 are the same."""
     if isinstance(value, bytes):
-        value = value.decode(errors="backslashreplace")
+        return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
-    # What looks the same is the same: any kind of space, and either way to store an accent.
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    return str(value)
+
+
+def tidy(text: str) -> str:
+    """Make the same what looks the same: any kind of space, and either way to store an accent."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def label_of(value: Any) -> str:
+    """Return a cell as tidy text, or "" for a null and for a word that may stand for one."""
+    text = tidy(text_of(value))
     # None, NaN, NaT and pandas.NA all print as gap words.
     return "" if text.lower() in _GAP_WORDS else text
 
 
-def loosely(label: str) -> str | tuple[str, float]:
-    """Return what is left of a label when its spelling is ignored: "Red" is "RED", "07" is 7."""
-    kind, amount = measure(label)
-    exact = kind not in (CATEGORY, GAP) and abs(amount) < 2**53
-    return (kind, amount) if exact else label.casefold()
+def content_of(value: Any) -> float | str | None:
+    """Return a cell of numbers, dates or times as a float, as text to parse, or None for a gap."""
+    if not isinstance(value, str):
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            value = value.astype(f"{value.dtype.kind}8[us]").item()
+        # An int could overflow here, so it is read from its text.
+        if isinstance(value, numbers.Real | Decimal) and not isinstance(value, int):
+            return None if math.isnan(value) else float(value)
+        if isinstance(value, dt.timedelta):
+            seconds = value.total_seconds()
+            return f"{'-' * (seconds < 0)}PT{abs(seconds):f}S"
+        if isinstance(value, dt.time):
+            value = value.replace(tzinfo=None)
+        value = getattr(value, "start_time", value)  # a pandas period
+    text = label_of(value)
+    if not text or text in _GAP_SIGNS or _is_spreadsheet_error(text):
+        return None
+    return text if text.isascii() else text.translate(_TYPOGRAPHY)
 
 
-def measure(value: Any) -> tuple[str, float]:
-    """Return a cell's kind, and its amount where it has one."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]").item()
-    label = label_of(value)
-    if not label or label in _GAP_SIGNS:
-        return GAP, math.nan
-    if isinstance(value, numbers.Real | Decimal) and not isinstance(value, int):
-        return NUMBER, float(value)  # an int could overflow here, so it is read from its label
-    if isinstance(value, dt.timedelta):
-        return DURATION, value.total_seconds()
-    if isinstance(value, dt.time):
-        return TIME_OF_DAY, 3600.0 * value.hour + 60 * value.minute + value.second
-    if hasattr(value, "start_time"):  # a pandas period
-        label = str(value.start_time)
-    return _measure_text(label)
+def _is_spreadsheet_error(text: str) -> bool:
+    """Such as #DIV/0!, #NAME? or #WERT!, and the #### of a column that is too narrow."""
+    return text[0] == "#" and text[-1] in "!?#"
 
 
-def _measure_text(text: str) -> tuple[str, float]:
-    """Read only what has one meaning: not 1,234 and not 01/02/2024."""
-    lower = text.lower().replace("\N{MINUS SIGN}", "-")
-    if lower in _BOOLEANS:
-        return NUMBER, _BOOLEANS[lower]
-    if _PLAIN_NUMBER.fullmatch(lower):
-        return NUMBER, float(lower)
-    if not _YEAR_FIRST.match(text):
-        return CATEGORY, math.nan
-    try:
-        moment = dt.datetime.fromisoformat(text.replace("/", "-"))
-    except ValueError:
-        return CATEGORY, math.nan
-    if moment.tzinfo is None:
-        return DATE, (moment - _EPOCH).total_seconds()
-    return ZONED_DATE, moment.timestamp()
+def columns_of(X: Any) -> tuple[dict[Hashable, Any], bool]:
+    """Return the columns, for `cells_of`, by name or else by position, and whether by name."""
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1 and len(X):
+        return {name: X[name] for name in X.dtype.names}, True
+    frame = _frame_of(X)
+    if frame is None:
+        # NumPy would turn the numbers in a list of mixed rows into text.
+        dtype = object if isinstance(X, list | tuple) else None
+        array = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        if np.ma.isMaskedArray(X):
+            array = np.where(np.ma.getmaskarray(X), None, array)  # type: ignore[call-overload]
+        return dict(enumerate(array.T)), False
+    if 0 in frame.shape:
+        raise ValueError(f"X needs at least one row and one column, but has shape {frame.shape}.")
+    return {series.name: series for series in frame.iter_columns()}, True
+
+
+def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a LazyFrame. Call its collect() method first.")
+    names = Counter(getattr(X, "column_names", getattr(X, "columns", ())))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ValueError(f"X has several columns of the same name: {repeated}.")
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if hasattr(X, "__arrow_c_stream__") and (names or hasattr(X, "schema")):  # not a lone column
+        return nw.from_arrow(X, backend="pyarrow")
+    return None
+
+
+def cells_of(name: Hashable, column: np.ndarray | nw.Series[Any]) -> Cells:
+    if isinstance(column, np.ndarray):
+        return Cells(name, column)
+    dtype = column.dtype
+    if dtype.is_nested():
+        raise TypeError(
+            f"Column {name!r} has the nested type {dtype}. Spread it over several columns."
+        )
+    if dtype in (nw.Categorical, nw.Enum):
+        # Arrow's to_numpy fills the gaps of a categorical column with one of its categories.
+        return Cells(name, np.fromiter(column.to_list(), dtype=object), declared_categorical=True)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        local, utc = (
+            times.dt.replace_time_zone(None).to_numpy()
+            for times in (column, column.dt.convert_time_zone("UTC"))
+        )
+        return Cells(name, utc, zone=dtype.time_zone, local_times=local)
+    array = column.to_numpy()
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but column {name!r} holds some.")
+    rounded = dtype.is_integer() and array.dtype.kind == "f" and np.any(np.abs(array) >= 2**53)
+    return Cells(name, array, integers=column.to_list() if rounded else None)

@@ -1,179 +1,151 @@
-"""One column of a user's table: what it holds, and how its cells become numbers or codes.
+"""One column of a user's table, and how its cells become numbers.
 
-A column's kind is settled once, on the rows given to `fit`. Later tables are read as that kind
-whatever their dtype, so "3.5" is still 3.5, and a cell that cannot be read is an error.
+A column's kind and spelling are settled once, on the rows given to `fit`. Later tables are read as
+that kind whatever their dtype, each cell by itself, and a cell that cannot be read is an error.
 """
 
 from __future__ import annotations
 
-import re
-import warnings
+import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ._table_cells import (
-    CATEGORY,
-    DATE,
-    GAP,
-    NUMBER,
-    ZONED_DATE,
-    Cells,
-    label_of,
-    loosely,
-    measure,
-)
+from ._table_calendar import LocalClock, calendar_of
+from ._table_cells import DURATION, TIME_OF_DAY, Cells, Misfit, content_of, in_seconds
+from ._table_dates import DateSpelling, TimeSpelling
+from ._table_numbers import NumberSpelling
 
-CONSTANT, IDENTIFIER = "constant", "identifier"  # kinds that the networks never see
-UNSEEN = -1  # the code of a category that `fit` did not meet
+Features = tuple[list[np.ndarray], list[np.ndarray]]  # numbers and category codes
+Spelling = NumberSpelling | DateSpelling | TimeSpelling
 
-FEW_VALUES = 20  # up to here, taking numbers for categories does little harm
-_ID_NAME = re.compile(
-    r"(.*[\W_])?(id|key|no|nr|serial|uuid)\.?|id[\W_].*"
-    r"|index|row[\W_]?(id|names?|number)?|unnamed: \d+|",
-    re.IGNORECASE,
-)
-_CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_ZERO_PADDED = re.compile(r"0\d+")
-_FORMATTED_NUMBER = re.compile(r"\W*\d[\d\W]*[^\W\d]{0,3}")  # 1,5  $12  31/01/2024  80 kg
-_MONTH_NAME = re.compile(
-    r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.IGNORECASE
-)
-
-_EXPECTED = {
-    NUMBER: "numbers. Write them like 1234.5, with no unit or thousands separator",
-    DATE: "dates without a time zone. Pass such dates, or text like 2024-01-31",
-    ZONED_DATE: "dates with a time zone. Pass such dates, or text like 2024-01-31T09:00+01:00",
-}
+LONGEST_MEASURE = 400  # characters; longer text is not parsed
 
 
 @dataclass
 class Column:
-    """What `fit` learned about how to read a column."""
+    """A column that the networks never see, and the base of those that they do."""
 
     name: Hashable
     kind: str
-    codes: dict[str, int] = field(default_factory=dict)  # of categories, by label
-    gap_words: frozenset[str] = frozenset()  # such as "unknown" among numbers
-    expects_new_labels: bool = False
 
-    def read_measures(self, cells: Cells) -> np.ndarray:
-        """Return one float per row, NaN for a gap. Dates and durations are in seconds."""
-        if cells.kind == self.kind:
-            return cells.measures
-        values, index = cells.distinct()
-        measures = np.full(len(values), np.nan)
-        for i, value in enumerate(values):
-            kind, amount = measure(value)
-            if kind == self.kind:
-                measures[i] = amount
-            elif kind != GAP and label_of(value) not in self.gap_words:
-                raise ValueError(
-                    f"Column {self.name!r} has {value!r} in row {np.argmax(index == i)}, but in "
-                    f"training it held {_EXPECTED.get(self.kind, self.kind + 's')}."
-                )
-        return measures[index]
+    def read(self, cells: Cells) -> Features:
+        return [], []
 
-    def read_codes(self, cells: Cells) -> np.ndarray:
-        """Return one category code per row. A gap is a category like any other."""
-        values, index = cells.distinct()
-        labels = [label_of(value) for value in values]
-        codes = np.array([self.codes.get(label, UNSEEN) for label in labels])
-        if (codes == UNSEEN).any():
-            respelled = {loosely(label): code for label, code in self.codes.items()}
-            for i in np.flatnonzero(codes == UNSEEN):
-                codes[i] = respelled.get(loosely(labels[i]), UNSEEN)
-        codes = codes[index]
-        unseen = codes == UNSEEN
-        if unseen.sum() > max(FEW_VALUES, len(codes) / 2) and not self.expects_new_labels:
-            warnings.warn(
-                f"{unseen.sum()} of {len(codes)} values in column {self.name!r} were not seen in "
-                f"training, such as {values[index[unseen.argmax()]]!r}. Training had "
-                f"{list(self.codes)[:5]}. Is the column coded another way?",
-                stacklevel=2,
+
+@dataclass
+class OtherScale:
+    """Where a column's plain numbers would lie if they were meant otherwise: 0.12 for 12%."""
+
+    factor: float
+    low: float
+    high: float
+    share: float  # of the training rows that lie there all the same
+
+    @classmethod
+    def of(cls, measures: np.ndarray, factor: float) -> OtherScale | None:
+        sizes = _sizes(measures)
+        if factor == 1 or not len(sizes):
+            return None
+        low, high = sizes.min() * factor / 2, sizes.max() * factor * 2
+        return cls(factor, low, high, np.mean((low <= sizes) & (sizes <= high)))
+
+    def explains(self, measures: np.ndarray) -> bool:
+        sizes = np.unique(_sizes(measures))
+        inside = (self.low <= sizes) & (sizes <= self.high)
+        return bool(len(sizes) and inside.mean() > 0.9 and self.share ** inside.sum() < 1e-6)
+
+
+@dataclass
+class MeasureColumn(Column):
+    """A column of numbers, durations or clock times. The last two are in seconds."""
+
+    spelling: Spelling
+    strays: list[int] = field(default_factory=list)  # fingerprints of cells such as "refused"
+    takes_any_stray: bool = False
+    other_scale: OtherScale | None = None
+
+    def read(self, cells: Cells) -> Features:
+        typed = cells.kind == self.kind or (cells.kind, self.kind) == (DURATION, TIME_OF_DAY)
+        measures = cells.measures if typed else self._read_one_by_one(cells, np.nan)
+        if self.other_scale and self._is_plain(cells) and self.other_scale.explains(measures):
+            raise ValueError(
+                f"Column {self.name!r} seems to be on another scale than in training, where it "
+                f"was text. Spell it as it was then, or multiply it by "
+                f"{1 / self.other_scale.factor:g}."
             )
-        return codes
+        return [measures], []
+
+    def _is_plain(self, cells: Cells) -> bool:
+        """Tell whether the cells have lost the spelling that shows their scale."""
+        if cells.kind:
+            return True
+        parsed = (parse(self.spelling, content_of(value)) for value in cells.array)
+        return all(self.spelling.is_plain(cell) for cell in parsed if cell)  # type: ignore[union-attr]
+
+    def _read_one_by_one(self, cells: Cells, gap: Any) -> np.ndarray:
+        values, index = cells.distinct()
+        readings = []
+        for i, value in enumerate(values):
+            content = content_of(value)
+            try:
+                parsed = parse(self.spelling, content)
+                reading = None if parsed is None else self.spelling.read(parsed)
+                if reading is None and not self._is_gap(content, parsed):
+                    raise Misfit(f"in training it held {self.spelling.expected}")
+            except Misfit as misfit:
+                row = np.argmax(index == i)
+                message = f"Column {self.name!r} has {value!r} in row {row}, but {misfit}."
+                raise ValueError(message) from None
+            readings.append(gap if reading is None else reading)
+        return np.array(readings)[index]
+
+    def _is_gap(self, content: float | str | None, parsed: Any) -> bool:
+        if not isinstance(content, str):
+            return content is None
+        return fingerprint(content) in self.strays or (self.takes_any_stray and parsed is None)
 
 
-def infer_column(name: Hashable, cells: Cells, *, categorical: bool) -> Column:
-    """Decide what a column of the training table holds."""
-    column = None
-    if not (categorical or cells.declared_categorical):
-        column = Column(name, cells.kind) if cells.kind else _measure_column(name, cells)
-    if column is None:
-        return _category_column(name, cells)
+@dataclass
+class DateColumn(MeasureColumn):
+    """A column of dates, which have a `clock` if they have a time zone."""
 
-    measures = column.read_measures(cells)
-    if len(np.unique(measures)) == 1:
-        return Column(name, CONSTANT)
-    if column.kind == NUMBER and _is_identifier(name, measures):
-        return Column(name, IDENTIFIER)
-    return column
+    clock: LocalClock | None = None
+
+    def read(self, cells: Cells) -> Features:
+        seconds, offsets = self.instants(cells)
+        local = seconds
+        if self.clock is not None:
+            try:
+                local = self.clock.local(seconds, offsets, converted=cells.zone is not None)
+            except Misfit as misfit:
+                raise ValueError(f"Column {self.name!r} cannot be read: {misfit}.") from None
+        numbers, weekdays = calendar_of(seconds, local)
+        return numbers, [weekdays]
+
+    def instants(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Return the seconds from 1970, and how far each row's clock was ahead of UTC."""
+        if cells.kind != self.kind:
+            seconds, offsets = self._read_one_by_one(cells, (np.nan, np.nan)).T
+            return seconds, offsets
+        seconds = cells.measures
+        local = seconds if cells.local_times is None else in_seconds(cells.local_times)
+        return seconds, np.round(local - seconds)
 
 
-def _measure_column(name: Hashable, cells: Cells) -> Column | None:
-    """Recognise numbers or dates stored as text or objects. Return None for categories."""
-    values, index = cells.distinct()
-    if padded := [v for v in values if isinstance(v, str) and _ZERO_PADDED.fullmatch(v.strip())]:
-        # Postcodes and the like; but among many fractions, "05" may as well be a slip.
-        if sum(kind == NUMBER and x % 1 > 0 for kind, x in map(measure, values)) > FEW_VALUES:
-            _warn_of_labels(name, padded[0])
+def parse(spelling: Spelling | type[Spelling], content: float | str | None) -> Any:
+    """Return what a cell says before its column's spelling is applied, or None."""
+    if content is None or (isinstance(content, str) and len(content) > LONGEST_MEASURE):
         return None
-    kinds = np.array([measure(value)[0] for value in values])
-    found = set(kinds.tolist()) - {GAP}
-    if found == {DATE, ZONED_DATE}:
-        raise ValueError(f"Column {name!r} mixes dates with and without a time zone.")
-    if len(found) <= 1 and CATEGORY not in found:
-        return Column(name, found.pop() if found else NUMBER)
-    if len(values) <= FEW_VALUES:
-        return None
-
-    words = sorted(label_of(values[i]) for i in np.flatnonzero(kinds == CATEGORY))
-    few_words = len(words) <= min(5, len(values) / 10)
-    if len(found) == 2 and words and few_words and not re.search(r"\d", "".join(words)):
-        (kind,) = found - {CATEGORY}
-        warnings.warn(
-            f"Column {name!r} holds {kind}s and also {words}, which are read as missing.",
-            stacklevel=2,
-        )
-        return Column(name, kind, gap_words=frozenset(words))
-
-    formatted = [word for word in words if _FORMATTED_NUMBER.fullmatch(_MONTH_NAME.sub("1", word))]
-    if len(formatted) + np.sum(kinds != CATEGORY) > 0.8 * len(values):
-        _warn_of_labels(name, (formatted or words or values)[0])
-    return None
+    return spelling.parse(content)
 
 
-def _warn_of_labels(name: Hashable, example: object) -> None:
-    warnings.warn(
-        f"Column {name!r} looks like numbers or dates, but {example!r} cannot be read as one "
-        "without guessing, so its values are taken as categories, and left out if none repeats. "
-        "Convert the column, or list it in categorical_features.",
-        stacklevel=2,
-    )
+def fingerprint(text: str) -> int:
+    """Return enough to know a stray cell again, and too little to recover what somebody typed."""
+    return zlib.crc32(text.casefold().encode(errors="replace")) % 2**20
 
 
-def _category_column(name: Hashable, cells: Cells) -> Column:
-    values, index = cells.distinct()
-    labels = [label_of(value) for value in values]
-    codes = {label: code for code, label in enumerate(sorted(set(labels)))}
-    counts = np.bincount(np.array([codes[label] for label in labels])[index])
-    if len(codes) == 1:
-        return Column(name, CONSTANT)
-    if counts.max() == 1:
-        return Column(name, IDENTIFIER)
-    # The share of rows with a label of their own estimates how often a new row brings a new one.
-    return Column(
-        name, CATEGORY, codes, expects_new_labels=bool(np.sum(counts == 1) > 0.05 * len(index))
-    )
-
-
-def _is_identifier(name: Hashable, numbers: np.ndarray) -> bool:
-    """Distinct whole numbers could be days or prices too, so the name has to agree."""
-    return (
-        isinstance(name, str)
-        and _ID_NAME.fullmatch(_CAMEL_CASE_JOINT.sub("_", name.strip())) is not None
-        and bool(np.all(numbers == np.round(numbers)))
-        and len(np.unique(numbers)) > max(FEW_VALUES, 0.95 * len(numbers))
-    )
+def _sizes(measures: np.ndarray) -> np.ndarray:
+    return np.abs(measures[np.isfinite(measures) & (measures != 0)])
