@@ -27,4 +27,7 @@ parser.add_argument("--floors", action="store_true", help="pin each to the oldes
 arguments = parser.parse_args()
 for name in arguments.lists:
     for requirement in lists[name]:
-        print(at_floor(requirement) if arguments.floors else requirement)
+        if not arguments.floors:
+            print(requirement)
+        elif "win32" not in requirement:  # the floors are tested on Linux
+            print(at_floor(requirement))
