@@ -123,6 +123,15 @@ def test_large_arrays_are_sampled():
     assert nn.Sequential([layer]).layers[0] is layer
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slip_in_one_entry_of_many_is_found(seed):
+    factors = np.ones(2000)
+    factors[777] = 0
+    report = nn.check_gradients(Scale(dw_factor=factors), input_shape=(2000,), samples=3, seed=seed)
+    assert [check.array for check in report.checks if (check.alone or 0) > 1e-5] == ["w"]
+    assert nn.check_gradients(Scale(), input_shape=(2000,), samples=3, seed=seed)
+
+
 def test_an_inception_module_passes():
     report = nn.check_gradients(
         nn.Inception(2, (2, 2), (2, 2), 2), input_shape=(4, 4, 2), samples=4

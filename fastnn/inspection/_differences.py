@@ -23,8 +23,12 @@ class Comparison(NamedTuple):
 
 
 class Comparer:
-    def __init__(self, samples: int | None, tolerance: float, rng: np.random.Generator) -> None:
-        self.samples, self.tolerance, self.rng = samples, tolerance, rng
+    """No error is taken relative to less than `floor`."""
+
+    def __init__(
+        self, samples: int | None, tolerance: float, rng: np.random.Generator, floor: float = 1e-300
+    ) -> None:
+        self.samples, self.tolerance, self.rng, self.floor = samples, tolerance, rng, floor
 
     def compare(self, terms: Terms, array: np.ndarray, gradient: np.ndarray) -> Comparison:
         """`terms` must read `array`, which is nudged in place and put back."""
@@ -36,7 +40,27 @@ class Comparer:
         least = 0.01 * math.sqrt(np.mean(gradient**2))
         errors = [self._error(terms, centre, array, i, float(gradient[i]), least) for i in entries]
         known = [error for error in errors if error is not None]
-        return Comparison(max(known, default=math.nan), len(known), len(errors) - len(known))
+        worst = max(known, default=math.nan)
+        if len(entries) < array.size and worst <= self.tolerance:
+            worst = max(worst, self._error_of_all(terms, centre, array, gradient))
+        return Comparison(worst, len(known), len(errors) - len(known))
+
+    def _error_of_all(
+        self, terms: Terms, centre: np.ndarray, array: np.ndarray, gradient: np.ndarray
+    ) -> float:
+        """Nudges all entries at once, to find a slip that sampling missed. 0 if none stands out."""
+        start, slopes = array.copy(), []
+        direction = self.rng.normal(size=array.shape) * np.where(start, np.abs(start), 1)
+        for h in (1e-6, -1e-6, 1e-7, -1e-7):
+            array[...] = start + h * direction
+            slopes.append(float(np.sum(terms() - centre)) / h)
+        array[...] = start
+        claimed = gradient * direction
+        gap = abs(float(claimed.sum() - np.mean(slopes)))
+        noise = np.ptp(slopes) + ROUNDING * np.linalg.norm(centre) / 1e-6  # of kinks and rounding
+        return (
+            gap / max(float(np.linalg.norm(claimed)), gap, self.floor) if gap > 100 * noise else 0
+        )
 
     def _entries(self, gradient: np.ndarray) -> list[tuple]:
         """All of a small array. Of a large one: the first, the last, the largest, then any."""
@@ -70,7 +94,7 @@ class Comparer:
 
             # The last two keep a true zero, such as that of a bias before batch norm, from failing.
             slope = (left + right) / 2
-            scale = max(abs(claimed), abs(slope), least, rounding / h / self.tolerance, 1e-300)
+            scale = max(abs(claimed), abs(slope), least, rounding / h / self.tolerance, self.floor)
             # Beside a kink, the slope on the side away from it is still right.
             for estimate in (slope, left, right):
                 if (error := abs(claimed - estimate) / scale) < best:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ._tables import Table
@@ -39,8 +40,11 @@ class GradientReport(Table):
     _numeric = _columns[3:7]
     _float_format = ".1e"
 
-    def __init__(self, checks: list[GradientCheck], tolerance: float) -> None:
+    def __init__(
+        self, checks: Sequence[GradientCheck], tolerance: float, found: Sequence[str] = ()
+    ) -> None:
         self.checks, self.tolerance = tuple(checks), tolerance
+        self._found = dict(zip(checks, found, strict=False))  # where, if not at the given values
         verdicts = [self._verdict(check) for check in checks]
         self._wrong = [c for c, verdict in zip(checks, verdicts, strict=True) if verdict == "WRONG"]
         self.culprits = list(dict.fromkeys(check.position for check in self._wrong))
@@ -67,7 +71,7 @@ class GradientReport(Table):
             return verdict
         places = [
             f"{'the loss' if c.position == 'loss' else 'layer ' + c.position}, {c.layer}, "
-            f"for its {c.array}"
+            f"for its {c.array}" + (f" ({self._found[c]})" if self._found.get(c) else "")
             for c in self._wrong
         ]
         if places:
