@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import kernels, reference
+from . import _habits, kernels, reference
 from ._config import show_config
 from ._training import DivergenceError
 from ._version import __version__
@@ -137,7 +137,7 @@ def __getattr__(name: str) -> object:
         return _import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return getattr(_import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _habits.no_such_attribute(f"module {__name__!r}", name, _habits.NAMES)
 
 
 def __dir__() -> list[str]:

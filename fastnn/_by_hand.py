@@ -14,6 +14,9 @@ from .layers.chain import record_backward, record_forward
 from .optimizers import Optimizer
 from .regularizers import Regularizer
 
+NO_BACKWARD = "call backward between forward and step, or the step would use old gradients"
+USED_UP = "a step has used these gradients already; call forward and backward again"
+
 
 class Passes:
     """Both passes over one batch, with every intermediate kept.
@@ -41,10 +44,15 @@ class Passes:
         self.table[0, steps.ROWS] = rows
         self.runner.step = self.table[0]
 
+    def require_learning(self) -> None:
+        """Raises if the last backward pass of a user's layer left it nothing to learn from."""
+        for watch in self.program.watches.values():
+            watch.require_learning()
+
     def forward(self, X: np.ndarray) -> np.ndarray:
         """In training mode this draws new masks and moves the running statistics."""
         progress = self.network.store.progress
-        self.table[0, steps.COUNT] = progress.draws
+        self.table[0, steps.COUNT], self.program.blamed = progress.draws, None
         self.runner.write(self.x, X.astype(self.network.dtype))
         self.runner.run_segments(self.table, 0, self.parting)
         progress.draws += self.program.training
@@ -55,6 +63,49 @@ class Passes:
         self.runner.write(self.dout, dout.astype(self.network.dtype))
         self.runner.run_segments(self.table, self.parting, len(self.program.segments))
         return self.runner.read(self.dx)
+
+
+class Freshness:
+    """Whether the gradients belong to the last forward pass, and no step has used them yet."""
+
+    def __init__(self, network: Network) -> None:
+        self.guard, self.store = network.guard, network.store
+        self.differentiated: Passes | None = None
+        self.problem, self.checksum, self.steps_at_forward = NO_BACKWARD, 0, 0
+
+    def can_follow(self, passes: Passes) -> bool:
+        """Whether a backward pass would meet the weights and settings that the forward one had."""
+        now = self.guard.version, self.store.progress.steps
+        return now == (passes.key[0], self.steps_at_forward)
+
+    def after_forward(self, passes: Passes) -> None:
+        self.steps_at_forward = self.store.progress.steps
+        # A look at other rows in inference mode leaves a training pass's gradients good.
+        last = self.differentiated
+        if not (last and last.program.training and not passes.program.training):
+            self._expire(NO_BACKWARD)
+
+    def after_backward(self, passes: Passes) -> None:
+        self.differentiated = passes
+
+    def after_step(self) -> None:
+        self._expire(USED_UP)
+
+    def require(self) -> None:
+        """Gradients that the user has written are fresh too."""
+        if self.differentiated:
+            return self.differentiated.require_learning()
+        written = self.problem is USED_UP and any(p.gradient_seen for p in self.store.parameters)
+        if not (written or self._checksum() != self.checksum):
+            raise RuntimeError(self.problem)
+
+    def _expire(self, problem: str) -> None:
+        self.differentiated, self.problem, self.checksum = None, problem, self._checksum()
+        for parameter in self.store.parameters:
+            parameter.gradient_seen = False
+
+    def _checksum(self) -> int:
+        return int(self.store.gradients.view(np.uint64).sum())
 
 
 class Update:
@@ -71,9 +122,9 @@ class Update:
 
     @staticmethod
     def key_for(network: Network, optimizer: Optimizer, *settings: object) -> tuple:
-        return network.guard.version, optimizer, optimizer.clip_norm, settings
+        return network.standing(), optimizer, optimizer.clip_norm, settings
 
-    def run(self) -> None:
+    def run(self, blamed: str | None) -> None:
         store, table = self.network.store, steps.new_table(1)
         table[0, steps.ROWS] = 1
         fill_update_columns(table, self.optimizer, store.progress)
@@ -82,11 +133,10 @@ class Update:
             self.runner.run(table)
             if not store.is_finite():
                 raise DivergenceError(
-                    "this step would make weights NaN or infinite, so it was not taken. Check the "
-                    "gradients, or try a lower learning rate"
+                    "this step would make weights NaN or infinite, so it was not taken: "
+                    + (blamed or "check the gradients, or try a lower learning rate")
                 )
+            store.progress.count(1, self.network.frozen())
         except BaseException:
             store.restore(before)
             raise
-        store.progress.steps += 1
-        store.progress.moment_steps += 1

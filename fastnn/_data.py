@@ -15,12 +15,15 @@ SMALL = 2**21  # elements; up to here, converting a copy is cheaper than convert
 NUMERIC = "biuf"
 
 
-def as_rows(name: str, data: Any) -> Source:
-    """Accepts arrays, lists, memmaps, DataFrames and sparse matrices. Values are not yet read."""
+def as_rows(name: str, data: Any, names: tuple[str, ...] | None = None) -> Source:
+    """Accepts arrays, lists, memmaps, DataFrames and sparse matrices. Values are not yet read.
+
+    `names` are the columns to take from a DataFrame.
+    """
     if hasattr(data, "tocsr"):
         source = _sparse(name, data)
-    elif hasattr(data, "columns") and hasattr(data, "to_numpy"):
-        source = _table(name, data)
+    elif hasattr(type(data), "columns") and _is_frame(data):
+        source = _table(name, data, names)
     else:
         source = Source(_array(name, data))
     if source.rows == 0 or 0 in source.shape:
@@ -32,13 +35,20 @@ def as_rows(name: str, data: Any) -> Source:
         kind = (
             values.dtype if values.dtype in READABLE else "i8" if values.dtype.kind == "i" else "f8"
         )
-        return Source(np.array(values, dtype=kind, order="C"))
+        source, names = Source(np.array(values, dtype=kind, order="C")), source.names
+        source.names = names
     return source
+
+
+def _is_frame(data: Any) -> bool:
+    return any(hasattr(data, way) for way in ("to_numpy", "__arrow_c_stream__", "collect"))
 
 
 def _array(name: str, data: Any) -> np.ndarray:
     if type(data).__name__ == "MaskedArray" and data.mask.any():
         raise ValueError(f"{name} has masked values; fill them in or drop those rows")
+    if isinstance(gaps := getattr(data, "null_count", 0), int) and gaps:  # Arrow may fill them in
+        raise ValueError(f"{name} has missing values; fill them in or drop those rows")
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -58,14 +68,19 @@ def _array(name: str, data: Any) -> np.ndarray:
     return array
 
 
-def _table(name: str, frame: Any) -> Source:
+def _table(name: str, frame: Any, wanted: tuple[str, ...] | None) -> Source:
+    from ._frames import columns_of, positions_of  # narwhals takes as long to import as fastnn
+
+    names, series = columns_of(name, frame)
     if 0 in frame.shape:
         return Source(np.empty(frame.shape))
-    series = frame.get_columns() if hasattr(frame, "get_columns") else [s for _, s in frame.items()]
-    columns = [_array(f"column {column.name!r} of {name}", column.to_numpy()) for column in series]
-    if np.may_share_memory(frame[:2].to_numpy(), columns[0]):  # one array underneath
-        return Source(frame.to_numpy())
-    return ColumnSource(columns)
+    positions = positions_of(wanted, names, name)
+    taken = positions or range(len(names))
+    columns = [_array(f"column {names[i]!r} of {name}", series[i]) for i in taken]
+    is_one_array = not positions and np.may_share_memory(np.asarray(frame[:2]), columns[0])
+    source = Source(np.asarray(frame)) if is_one_array else ColumnSource(columns)
+    source.names = tuple(names[i] for i in taken)
+    return source
 
 
 def _sparse(name: str, matrix: Any) -> Source:
@@ -85,9 +100,11 @@ def _sparse(name: str, matrix: Any) -> Source:
     return SparseSource(matrix)
 
 
-def as_inputs(name: str, X: Any, shape: tuple[int, ...] | None) -> Source:
-    """`shape` is that of one row, if the model knows it already."""
-    source = as_rows(name, X)
+def as_inputs(
+    name: str, X: Any, shape: tuple[int, ...] | None, names: tuple[str, ...] | None = None
+) -> Source:
+    """`shape` is that of one row, and `names` those of the columns, if the model knows them."""
+    source = as_rows(name, X, names)
     if not source.shape:
         raise ValueError(
             f"{name} has one dimension, which is ambiguous: use {name}.reshape(-1, 1) for one "

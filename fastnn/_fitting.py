@@ -7,8 +7,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from ._engine.sources import Dataset
+from ._inference import OutputError
 from ._metrics import Metric, evaluate
-from ._training import Trainer
+from ._statistics import replace_stale_averages
+from ._training import DivergenceError, Trainer, diverged
 from .callbacks import Callback
 from .history import History
 
@@ -69,30 +71,54 @@ def run_epochs(
     verbose: Any,
 ) -> None:
     recipe, metrics, history = trainer.recipe, model._metrics, model.history
+    network, settled_at = model._network, model.steps
+
+    def settle_statistics() -> None:
+        nonlocal settled_at
+        if model.steps != settled_at and not network.store.set_aside:
+            replace_stale_averages(network, data, recipe.batch_size)
+        settled_at = model.steps
 
     def measure() -> dict[str, float]:
         scores = evaluate(model._predictor(), data, recipe.loss, metrics) if metrics else {}
         scores.pop("loss", None)
         if validation is not None:
-            held_out = evaluate(model._predictor(), validation, recipe.loss, metrics)
+            held_out = evaluate(model._predictor(), validation, recipe.loss, metrics, "X_val")
             scores |= {f"val_{name}": value for name, value in held_out.items()}
         return scores
 
+    def measure_or_go_back() -> dict[str, float]:
+        try:
+            return measure()
+        except OutputError as error:
+            assert trainer.snapshot is not None
+            network.store.restore(trainer.snapshot)
+            del history["loss"][-1], history["penalty"][-1]
+            raise diverged(history.epochs + 1, str(error)) from None
+
     watched = bool(metrics or callbacks or validation)
-    with closing(ProgressBar(epochs, trainer.batches, bool(verbose))) as bar:
+    with closing(ProgressBar(epochs, trainer.batches.total, bool(verbose))) as bar:
         try:
             while history.epochs < epochs and history.stopped_epoch is None:
-                if trainer.key[0] != model._network.guard.version:  # a callback changed a layer
+                if trainer.key[0] != network.standing():  # a callback changed a layer
                     trainer = model._trainer(recipe, data)
                 count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
                 with trainer.runner.bound(data):
                     trainer.train(count, history, bar.advance)
-                for name, value in measure().items():
+                if watched or history.epochs == epochs:
+                    settle_statistics()
+                for name, value in measure_or_go_back().items():
                     history[name].append(value)
                 bar.show(history)
                 answers = [callback.on_epoch_end(model, history) for callback in callbacks]
                 if any(answers):
                     history.stopped_epoch = history.epochs
+        except (DivergenceError, KeyboardInterrupt) as error:
+            settle_statistics()
+            if isinstance(error, DivergenceError):
+                for callback in callbacks:
+                    callback._on_divergence(model, history, error)
+            raise
         finally:
             trainer.snapshot = None
             for values in history.values():  # an interrupted epoch's measurements are missing

@@ -13,7 +13,8 @@ import numpy as np
 
 from ._engine.sources import Dataset, Source
 from ._inference import Predictor
-from .losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, call_loss
+from ._outputs import classes_of, gives_probabilities, is_regression
+from .losses import AnyLoss, Poisson, call_loss
 
 Metric = str | Callable[[np.ndarray, np.ndarray], float]
 BUILT_IN = ("accuracy", "mse", "mae", "r2")
@@ -43,27 +44,15 @@ def check_metrics(metrics: dict[str, Metric], targets: Source, outputs: tuple[in
             raise ValueError(f"the metric {metric} needs a target for each of the model's outputs")
 
 
-def classes_of(out: np.ndarray, loss: AnyLoss | None) -> np.ndarray:
-    """The most likely class of each row; for several labels a row, a 0 or 1 for each."""
-    if out.shape[1] == 1:
-        return (out[:, 0] > 0).astype(np.int64)
-    return (out > 0).astype(np.int64) if isinstance(loss, BinaryCrossEntropy) else out.argmax(1)
-
-
-def is_regression(loss: AnyLoss | None) -> bool:
-    """False for a user's own loss, which may be either kind."""
-    return isinstance(loss, BuiltInLoss) and not isinstance(loss, CrossEntropy | BinaryCrossEntropy)
-
-
 def _estimates(out: np.ndarray, loss: AnyLoss) -> np.ndarray:
     return np.exp(out) if isinstance(loss, Poisson) else out
 
 
-def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss) -> np.ndarray:
+def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss, probabilities: bool) -> np.ndarray:
     """With several labels a row, the share of them that is right."""
     if out.shape[1] == 1 and is_regression(loss):
         return np.rint(_estimates(out, loss)) == y  # a number fitted to the label, not a logit
-    predicted = classes_of(out, loss).reshape(len(out), -1)
+    predicted = classes_of(out, loss, probabilities).reshape(len(out), -1)
     if y.shape != predicted.shape:
         return predicted == y.argmax(axis=1, keepdims=True)
     return (predicted == np.rint(y)).mean(axis=1, keepdims=True)
@@ -72,15 +61,19 @@ def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss) -> np.ndarray:
 class _Sums:
     """Weighted sums over rows, from which the built-in metrics follow."""
 
-    def __init__(self, wanted: set[Any], loss: AnyLoss) -> None:
-        self.wanted, self.loss = wanted, loss
+    def __init__(self, wanted: set[Any], loss: AnyLoss, probabilities: bool) -> None:
+        self.wanted, self.loss, self.probabilities = wanted, loss, probabilities
         self.sums: dict[str, np.ndarray] = {}
         self.origin: np.ndarray | None = None  # a target, so that squares do not cancel
 
     def add(self, out: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> None:
+        if weights is not None and not weights.all():  # whatever such rows hold, it does not count
+            out, y, weights = (array[weights > 0] for array in (out, y, weights))
+            if not len(y):
+                return
         y, terms = y.reshape(len(y), -1).astype(np.float64), {}
         if "accuracy" in self.wanted:
-            terms["accuracy"] = _correct(out, y, self.loss)
+            terms["accuracy"] = _correct(out, y, self.loss, self.probabilities)
         if self.wanted - {"accuracy"}:
             self.origin = y[0] if self.origin is None else self.origin
             error = _estimates(out, self.loss) - y
@@ -99,13 +92,16 @@ class _Sums:
 
 
 def evaluate(
-    predictor: Predictor, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric]
+    predictor: Predictor, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric], of: str = "X"
 ) -> dict[str, float]:
     assert data.targets is not None
-    sums = _Sums({metric for metric in metrics.values() if isinstance(metric, str)}, loss)
+    wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
+    sums = _Sums(
+        wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
+    )
     total, outputs = 0.0, []
     with np.errstate(all="ignore"):
-        for rows, out in predictor.chunks(data):
+        for rows, out in predictor.chunks(data, of):
             y = data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)
             total += call_loss(loss, out.copy(), y, weights)[0] * len(out)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ._engine import steps
 from ._engine.parameters import Parameter
 from ._engine.program import Buffer, Memory, PerStep, Program
@@ -11,7 +13,7 @@ from ._engine.sources import INPUTS, TARGETS, WEIGHTS, Dataset
 from ._network import Network
 from .layers.chain import record_backward, record_forward
 from .losses import AnyLoss, call_loss, runs_natively
-from .optimizers import BuiltInOptimizer, Optimizer
+from .optimizers import BuiltInOptimizer, Optimizer, require_in_place
 from .regularizers import MaxNorm, Regularizer, as_l1l2
 
 RATE = PerStep(steps.RATE)
@@ -58,6 +60,8 @@ def _record_users_loss(
     def run(memory: Memory) -> None:
         batch = memory.batch(shuffle_seed)
         value, gradient = call_loss(loss, memory.read(out), batch[TARGETS], batch.get(WEIGHTS))
+        name = getattr(loss, "__name__", type(loss).__name__)
+        program.blame_if_not_finite(f"the loss {name}", [np.array(value), gradient], memory, out)
         memory.step[steps.LOSS] = value
         memory.write(dout, gradient)
 
@@ -75,6 +79,19 @@ def learning_parameters(
         for parameter in layer._parameters.values()
         if parameter.learned and layer.trainable
     }
+
+
+def require_reach(network: Network, optimizer: Optimizer, regularizer: Regularizer | None) -> None:
+    """Refuses a penalty or a decay that has nothing to act on."""
+    if any(p.penalized for layer in network.all_layers for p in layer._parameters.values()):
+        return
+    penalty = as_l1l2(regularizer)
+    acts = isinstance(regularizer, MaxNorm) or penalty.l1 or penalty.l2
+    if acts or optimizer.weight_decay:
+        raise ValueError(
+            f"{regularizer if acts else 'weight_decay'} would do nothing, as no parameter of this "
+            "model is penalized. Declare one with add_parameter(name, initial, penalized=True)"
+        )
 
 
 def record_penalties(
@@ -98,17 +115,18 @@ def record_update(
         program.call("clip_gradients", *(p.gradient for p in learning), limit=optimizer.clip_norm)
 
     moments = {p: [p.within(flat) for flat in network.store.moments] for p in learning}
+    missed = network.missed_steps()
     if (
         isinstance(optimizer, BuiltInOptimizer)
         and type(optimizer).update is BuiltInOptimizer.update
     ):
-        settings = optimizer._settings(PerStep(steps.MOMENT_COUNT))
         for p in learning:
+            settings = optimizer._settings(PerStep(steps.MOMENT_COUNT, -missed.get(p, 0)))
             inputs = (p.value, p.gradient, *moments[p])
             decay = optimizer.weight_decay * p.penalized
             program.call(optimizer._kernel, *inputs, lr=RATE, weight_decay=decay, **settings)
     else:
-        _record_users_optimizer(program, optimizer, moments)
+        _record_users_optimizer(program, optimizer, moments, missed)
 
     for parameter, regularizer in learning.items():
         if isinstance(regularizer, MaxNorm):
@@ -119,18 +137,31 @@ def record_update(
 
 
 def _record_users_optimizer(
-    program: Program, optimizer: Optimizer, moments: dict[Parameter, list[Buffer]]
+    program: Program,
+    optimizer: Optimizer,
+    moments: dict[Parameter, list[Buffer]],
+    missed: dict[Parameter, int],
 ) -> None:
+    is_first = True
+
     def run(memory: Memory) -> None:
+        nonlocal is_first
         lr, step = float(memory.step[steps.RATE]), int(memory.step[steps.MOMENT_COUNT])
         # Copies first, so that an exception leaves the model as it was.
         updated: list[tuple[Buffer, Any]] = []
+        changed = np.zeros(1 + optimizer.moments, bool)  # W, and each moment
         for parameter, kept in moments.items():
             W, dW, *arrays = map(memory.read, (parameter.value, parameter.gradient, *kept))
             W *= 1 - lr * optimizer.weight_decay * parameter.penalized
-            if optimizer.update(W, dW, arrays, lr, step) is not None:  # type: ignore[func-returns-value]
+            before = [array.copy() for array in (W, *arrays)] if is_first else []
+            if optimizer.update(W, dW, arrays, lr, step - missed.get(parameter, 0)) is not None:  # type: ignore[func-returns-value]
                 raise TypeError("update must change W in place (W -= ...) and return nothing")
+            if is_first:
+                changed |= ~np.array(list(map(np.array_equal, before, (W, *arrays))))
             updated += zip((parameter.value, *kept), (W, *arrays), strict=True)
+        if is_first and moments and not changed.all():
+            require_in_place(optimizer, min((p.shape for p in moments), key=np.prod))
+        is_first = False
         for buffer, values in updated:
             memory.write(buffer, values)
 

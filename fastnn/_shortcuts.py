@@ -20,7 +20,7 @@ class Shortcuts:
         y: Any,
         *,
         loss: Any = None,
-        regularizer: Any = None,
+        regularizer: Any = ...,
         sample_weight: Any = None,
         n: int | None = None,
     ) -> Trace:
@@ -80,7 +80,12 @@ class Shortcuts:
 
         return to_torch(self)
 
-    def __reduce__(self: Any) -> tuple:
-        from .io._pickling import reduce
+    def __getstate__(self: Any) -> dict[str, Any]:
+        from .io._pickling import state_of
 
-        return reduce(self)
+        return state_of(self)
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        from .io._pickling import set_state
+
+        set_state(self, state)

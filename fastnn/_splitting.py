@@ -23,10 +23,11 @@ def as_dataset(
     loss: AnyLoss,
     output_shape: Shape,
     dtype: np.dtype,
+    names: tuple[str, ...] | None,
     suffix: str = "",
 ) -> Dataset:
-    """Reads every value once. `suffix` tells validation data apart in messages."""
-    targets = as_rows("y" + suffix, y)
+    """Reads every value once. `names` are y's columns; `suffix` marks validation data in errors."""
+    targets = as_rows("y" + suffix, y, names)
     require_same_rows("y" + suffix, targets, inputs.rows)
     if not isinstance(loss, BuiltInLoss):
         check_range("y" + suffix, targets, dtype)
@@ -62,8 +63,10 @@ def with_validation(
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
     X, y, weights = (*given, None)[:3]
-    inputs = as_inputs("X_val", X, data.inputs.shape)
-    return data, as_dataset(inputs, y, weights, loss, network.output_shape, network.dtype, "_val")
+    input_names, output_names = network.names_after(data)
+    inputs = as_inputs("X_val", X, data.inputs.shape, input_names)
+    outputs = network.output_shape, network.dtype, output_names
+    return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
 
 
 def _scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:

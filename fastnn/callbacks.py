@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ._checks import below_one, flag, not_negative, whole_number
 from ._engine.parameters import Snapshot
+from ._training import BACK_ONE_EPOCH
 from .history import History
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Callback:
 
     def on_fit_end(self, model: Sequential, history: History) -> None:
         """Called after the last epoch, unless an exception ended training."""
+
+    def _on_divergence(self, model: Sequential, history: History, error: Exception) -> None:
+        pass
 
 
 class Watcher(Callback):
@@ -74,9 +78,11 @@ class EarlyStopping(Watcher):
     """Stops after `patience` epochs in which `monitor` has not improved by more than `min_delta`.
 
     With `restore_best`, the model ends as it was after its best epoch, even if training ran to the
-    end: weights, batch norm statistics, optimizer state and step count. `mode` ("min" or "max")
-    is needed only for your own metrics.
+    end or diverged: weights, statistics, your layers' attributes, optimizer state and step count.
+    `mode` ("min" or "max") is needed only for your own metrics.
     """
+
+    _best: Snapshot | None = None
 
     def __init__(
         self,
@@ -93,7 +99,7 @@ class EarlyStopping(Watcher):
 
     def on_fit_start(self, model: Sequential, history: History) -> None:
         super().on_fit_start(model, history)
-        self._best: Snapshot | None = None
+        self._best, self._watched, self._optimizer = None, id(model), model.optimizer
 
     def on_epoch_end(self, model: Sequential, history: History) -> bool:
         if self._observe(history):
@@ -104,14 +110,32 @@ class EarlyStopping(Watcher):
 
     def on_fit_end(self, model: Sequential, history: History) -> None:
         if self._best is not None:
-            model._network.store.restore(self._best)
-            self._best = None
+            self.restore(model)
+
+    def restore(self, model: Sequential) -> None:
+        """Takes the model back to its best epoch, after Ctrl-C or an error has ended its `fit`."""
+        if self._best is None or self._watched != id(model):
+            raise RuntimeError(
+                "this model has no best epoch to go back to: one is kept only with restore_best, "
+                "and only from a fit that was cut short"
+            )
+        model._network.guard.allow_change("the model")
+        if self._optimizer is not model.optimizer:
+            raise RuntimeError("the model has trained with another optimizer since its best epoch")
+        model._network.store.restore(self._best)
+        self._best = None
+
+    def _on_divergence(self, model: Sequential, history: History, error: Exception) -> None:
+        if self._best is not None:
+            self.restore(model)
+            back = f"The model is back at its best epoch, {history.best_epoch}"
+            error.args = (str(error).replace(BACK_ONE_EPOCH, back),)
 
 
 class ReduceLROnPlateau(Watcher):
     """Multiplies the rate by `factor` after `patience` epochs without improvement, to `min_lr`.
 
-    The model keeps the reduction, on top of any schedule, until it is given another optimizer.
+    The model keeps the reduction, on top of any schedule, until it is given a new optimizer.
     """
 
     def __init__(

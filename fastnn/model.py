@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from copy import copy
-from typing import Any
+from functools import partial
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from ._by_hand import Passes, Update
+from ._by_hand import Freshness, Passes, Update
 from ._checks import flag, whole_number
 from ._data import CHANNELS_LAST, as_inputs, as_rows, check_range, looks_channels_first
 from ._engine.program import Shape
 from ._engine.sources import Dataset, Source
 from ._fitting import as_callbacks, new_history, run_epochs
+from ._habits import METHODS, explaining, no_such_attribute
 from ._inference import Predictor
-from ._metrics import Metric, check_metrics, classes_of, evaluate, is_regression, name_metrics
+from ._metrics import Metric, check_metrics, evaluate, name_metrics
 from ._network import Network
+from ._outputs import classes_of, gives_probabilities, is_regression, require_unsquashed
+from ._recording import require_reach
 from ._shortcuts import Shortcuts
 from ._splitting import as_dataset, with_validation
-from ._training import Recipe, Trainer
+from ._training import Recipe, Trainer, schedule_step
 from .callbacks import Callback
 from .history import History
 from .layers import Conv2D, Layer
@@ -34,6 +38,8 @@ from .regularizers import Regularizer, check_regularizer
 
 __all__ = ["Sequential"]
 
+Result = TypeVar("Result")
+
 
 class Sequential(Shortcuts):
     """Layers applied one after another.
@@ -41,9 +47,11 @@ class Sequential(Shortcuts):
     `seed` fixes the weights, shuffles, masks and validation rows; without one, a random seed is
     drawn and kept in `model.seed`. `dtype` is "float32" or "float64". `backend="numpy"` runs the
     same model through `fastnn.reference`. A layer that already belongs to a model, or that is
-    listed twice, is copied: layers never share weights.
+    listed twice, is copied with its weights: layers never share them. The very list that made a
+    trained model is refused.
     """
 
+    @partial(explaining, surplus=" (give the layers in one list)")
     def __init__(
         self,
         layers: Iterable[Layer],
@@ -58,6 +66,7 @@ class Sequential(Shortcuts):
             raise ValueError(f'dtype must be "float32" or "float64", not {dtype!r}')
         seed = int.from_bytes(os.urandom(4)) if seed is None else whole_number("seed", seed, 0)
         self._network = Network(layers, seed, np.dtype(dtype), backend)
+        self._network.seed_own_layers()
         self._forget()
 
     def _forget(self) -> None:
@@ -71,6 +80,7 @@ class Sequential(Shortcuts):
         self._last_trainer: Trainer | None = None
         self._last_passes: Passes | None = None
         self._last_update: Update | None = None
+        self._gradients: Freshness | None = None
 
     layers = property(lambda self: self._network.layers, doc="The layers, as a tuple.")
     seed = property(lambda self: self._network.seed, doc="The seed of all the model's randomness.")
@@ -97,10 +107,8 @@ class Sequential(Shortcuts):
         """The rate of the next step, with the schedule and any reductions applied."""
         if self._optimizer is None:
             raise RuntimeError("the model has no optimizer yet")
-        lr = self._optimizer.lr
-        return (
-            float(lr(self.steps) if callable(lr) else lr) * self._network.store.progress.rate_scale
-        )
+        lr, progress = self._optimizer.lr, self._network.store.progress
+        return float(lr(schedule_step(lr, progress)) if callable(lr) else lr) * progress.rate_scale
 
     def build(self, input_shape: Shape) -> Sequential:
         """Creates the weights for rows of this shape, as first use would. Returns the model."""
@@ -120,6 +128,7 @@ class Sequential(Shortcuts):
                 self._network.reset()
             self._forget()
 
+    @explaining
     def fit(
         self,
         X: Any,
@@ -127,7 +136,7 @@ class Sequential(Shortcuts):
         *,
         loss: str | AnyLoss | None = None,
         optimizer: str | Optimizer | None = None,
-        regularizer: Regularizer | None = None,
+        regularizer: Regularizer | EllipsisType | None = ...,
         epochs: int = 1,
         batch_size: int | None = 32,
         shuffle: bool = True,
@@ -141,8 +150,8 @@ class Sequential(Shortcuts):
         """Trains for `epochs` more epochs and returns their history.
 
         Without `loss`, `optimizer` or `regularizer`, the previous ones are used; the first
-        optimizer defaults to `Adam(1e-3)`, and `L2(0)` takes a regularizer away. Moments carry over
-        between optimizers of one kind. `batch_size=None` is the full batch. `metrics` are
+        optimizer defaults to `Adam(1e-3)`, and `regularizer=None` takes one away. Moments carry
+        over between optimizers of one kind. `batch_size=None` is the full batch. `metrics` are
         "accuracy", "mse", "mae", "r2" or functions of (y, out). `validation_data` is (X, y) or
         (X, y, sample_weight); `validation_split` instead holds out that share of rows, at random
         and stratified by class. `verbose=1` shows a progress bar.
@@ -153,7 +162,7 @@ class Sequential(Shortcuts):
             recipe = Recipe(
                 self._loss_or_last(loss),
                 (self._optimizer or Adam()) if optimizer is None else as_optimizer(optimizer),
-                check_regularizer("regularizer", regularizer) or self._regularizer,
+                self._regularizer_or_last(regularizer),
                 2**31 if batch_size is None else whole_number("batch_size", batch_size),
                 flag("shuffle", shuffle),
             )
@@ -163,27 +172,37 @@ class Sequential(Shortcuts):
                 data, validation_data, validation_split, recipe.loss, network
             )
             network.require_training_rows(min(recipe.batch_size, data.rows))
+            require_unsquashed(network, recipe.loss)
+            require_reach(network, recipe.optimizer, recipe.regularizer)
             network.build(data.inputs.shape)
             history = new_history(named, validation is not None)
-            with self._undone_if_refused():
+
+            def start() -> Trainer:
                 self._use_optimizer(recipe.optimizer)
                 self._loss, self._regularizer = recipe.loss, recipe.regularizer
-                self._metrics, self._history, self._last_passes = named, history, None
+                self._metrics, self._history = named, history
+                self._last_passes = self._gradients = None
+                network.input_names, network.output_names = network.names_after(data)
                 trainer = self._trainer(recipe, data)
                 for callback in listed:
                     callback.on_fit_start(self, history)
-            run_epochs(self, trainer, data, validation, epochs, listed, verbose)
+                return trainer
+
+            run_epochs(self, self._or_undo(start), data, validation, epochs, listed, verbose)
         return history
 
     def predict(self, X: Any) -> np.ndarray:
         """The last layer's output in inference mode: logits, for a classifier."""
         if self._network.input_shape is None:
             self._built_for(X)
-        return self._predictor().predict(X)
+        return self._predictor().predict(X, as_given=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the output, or its sigmoid for one output or binary cross-entropy."""
-        out = self._logits(X)
+        self._require_classes(X)
+        out = self._predictor().predict(X)
+        if gives_probabilities(self._network, self._loss):
+            return out
         binary = out.shape[1] == 1 or isinstance(self._loss, BinaryCrossEntropy)
         for first, chunk in Source(out).chunks():
             result = sigmoid_forward(chunk) if binary else np.exp(log_softmax(chunk))
@@ -192,7 +211,10 @@ class Sequential(Shortcuts):
 
     def predict_classes(self, X: Any) -> np.ndarray:
         """The most likely class of each row; with several labels a row, a 0 or 1 for each."""
-        return classes_of(self._logits(X), self._loss)
+        self._require_classes(X)
+        predictor, reading = self._predictor(), gives_probabilities(self._network, self._loss)
+        chunks = predictor.chunks(Dataset(predictor.inputs(X)))
+        return np.concatenate([classes_of(out, self._loss, reading) for _, out in chunks])
 
     def evaluate(
         self,
@@ -207,13 +229,15 @@ class Sequential(Shortcuts):
 
         Both default to those of the last `fit`; for a classifier the metrics include accuracy.
         """
-        loss = self._loss_or_last(loss)
+        loss, is_new = self._loss_or_last(loss), loss is not None
         if metrics is None:
             classifies = isinstance(loss, CrossEntropy | BinaryCrossEntropy)
             metrics = {"accuracy": "accuracy"} | self._metrics if classifies else self._metrics
         named = name_metrics(metrics)
         with self._network.guard.building:
             data = self._dataset(X, y, sample_weight, loss, named)
+            if is_new:
+                require_unsquashed(self._network, loss)
             self._network.build(data.inputs.shape)
         return evaluate(self._predictor(), data, loss, named)
 
@@ -228,22 +252,30 @@ class Sequential(Shortcuts):
             key = (self._network.guard.version, inputs.rows, flag("training", training))
             if passes is None or passes.key != key:
                 passes = Passes(self._network, inputs.rows, training)
+            self._gradients = self._gradients or Freshness(self._network)
+            self._gradients.after_forward(passes)
             out = passes.forward(inputs.take(slice(None)))
             self._last_passes = passes
+            if training:
+                self._network.input_names = self._network.input_names or inputs.names
         return out
 
     def backward(self, dout: Any) -> np.ndarray:
         """From the gradient of `forward`'s output, sets `dW`, `db`, … and returns that of X."""
         with self._network.guard:
-            passes = self._last_passes
-            if passes is None or passes.key[0] != self._network.guard.version:
-                raise RuntimeError("call forward first, and change no setting before backward")
+            passes, gradients = self._last_passes, self._gradients
+            if not (passes and gradients and gradients.can_follow(passes)):
+                raise RuntimeError(
+                    "call forward first, and take no step and change no setting before backward"
+                )
             gradient, shape = as_rows("dout", dout), passes.out.shape
             if (gradient.rows, gradient.shape) != (passes.program.rows, shape):
                 got, expected = (gradient.rows, *gradient.shape), (passes.program.rows, *shape)
                 raise ValueError(f"dout has shape {got}, but the output had {expected}")
             check_range("dout", gradient, self.dtype)
-            return passes.backward(gradient.take(slice(None)))
+            dX = passes.backward(gradient.take(slice(None)))
+            gradients.after_backward(passes)
+        return dX
 
     def step(
         self,
@@ -257,19 +289,28 @@ class Sequential(Shortcuts):
         `optimizer` defaults to the last one, but `regularizer` applies only where it is given.
         `n` is the penalties' number of training rows; by default, the rows of the last `forward`.
         """
-        with self._network.guard:
-            if self._last_passes is None:
+        network = self._network
+        with network.guard:
+            passes, gradients = self._last_passes, self._gradients
+            if passes is None or gradients is None:
                 raise RuntimeError("call forward and backward before step")
             if optimizer is None and self._optimizer is None:
                 raise ValueError("the model has no optimizer yet: give one, such as SGD(0.1)")
-            optimizer = as_optimizer(self._optimizer if optimizer is None else optimizer)
-            n = self._last_passes.program.rows if n is None else whole_number("n", n)
-            settings = (self._network, optimizer, check_regularizer("regularizer", regularizer), n)
-            with self._undone_if_refused():
-                self._use_optimizer(optimizer)
+            chosen = as_optimizer(self._optimizer if optimizer is None else optimizer)
+            passes = gradients.differentiated or passes
+            n = passes.program.rows if n is None else whole_number("n", n)
+            settings = (network, chosen, check_regularizer("regularizer", regularizer), n)
+            require_reach(*settings[:3])
+            gradients.require()
+
+            def update() -> None:
+                self._use_optimizer(chosen)
                 if self._last_update is None or self._last_update.key != Update.key_for(*settings):
                     self._last_update = Update(*settings)
-                self._last_update.run()
+                self._last_update.run(passes.program.blamed)
+
+            self._or_undo(update)
+            gradients.after_step()
 
     @property
     def trainable(self) -> bool:
@@ -284,6 +325,22 @@ class Sequential(Shortcuts):
     def __repr__(self) -> str:
         return "Sequential([\n" + "".join(f"    {layer!r},\n" for layer in self.layers) + "])"
 
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "a model is not called: use model.predict(X), or for a step by hand, "
+            "model.forward(X, training=True)"
+        )
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise TypeError(f"a model is not indexed: use model.layers[{index!r}]")
+
+    __iter__ = None
+
+    if not TYPE_CHECKING:  # a type checker would then accept any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_such_attribute(type(self).__name__, name, METHODS)
+
     def _plan(self, shape: Shape, explicit: bool = False) -> Shape:
         """The output's shape. `build` can insist on images that are only 1 or 3 pixels high."""
         if self.input_shape is None and looks_channels_first(shape, explicit):
@@ -294,7 +351,7 @@ class Sequential(Shortcuts):
 
     def _built_for(self, X: Any) -> Source:
         with self._network.guard.building:
-            inputs = as_inputs("X", X, self.input_shape)
+            inputs = as_inputs("X", X, self.input_shape, self._network.input_names)
             check_range("X", inputs, self.dtype)
             self._plan(inputs.shape)
             self._network.build(inputs.shape)
@@ -305,37 +362,44 @@ class Sequential(Shortcuts):
             raise ValueError('the model has no loss yet: give one, such as loss="mse"')
         return as_loss(self._loss if loss is None else loss)
 
+    def _regularizer_or_last(self, regularizer: Any) -> Regularizer | None:
+        given = self._regularizer if regularizer is ... else regularizer
+        return check_regularizer("regularizer", given)
+
     def _dataset(
         self, X: Any, y: Any, weights: Any, loss: AnyLoss, metrics: dict[str, Metric]
     ) -> Dataset:
-        inputs = as_inputs("X", X, self.input_shape)
+        inputs = as_inputs("X", X, self.input_shape, self._network.input_names)
         outputs = self._plan(inputs.shape)
-        data = as_dataset(inputs, y, weights, loss, outputs, self.dtype)
+        data = as_dataset(inputs, y, weights, loss, outputs, self.dtype, self._network.output_names)
         assert data.targets is not None
         check_metrics(metrics, data.targets, outputs)
         return data
 
-    @contextmanager
-    def _undone_if_refused(self) -> Iterator[None]:
+    def _or_undo(self, start: Callable[[], Result]) -> Result:
         """A call that fails before its first step leaves the previous settings and moments."""
-        store = self._network.store
+        network, store = self._network, self._network.store
         settings = self._loss, self._optimizer, self._regularizer, self._metrics, self._history
-        state = store.moments, copy(store.progress)
+        state = store.moments, copy(store.progress), network.input_names, network.output_names
         try:
-            yield
+            result = start()
         except BaseException:
             self._loss, self._optimizer, self._regularizer, self._metrics, self._history = settings
-            store.moments, store.progress = state
+            store.moments, store.progress, network.input_names, network.output_names = state
             self._last_trainer = self._last_update = None
             raise
+        network.note_training()
+        return result
 
     def _use_optimizer(self, optimizer: Optimizer) -> None:
         store, previous = self._network.store, self._optimizer
         if type(optimizer) is not type(previous) or optimizer.moments != len(store.moments):
             self._last_trainer = self._last_update = None  # they point at the old moments
             store.start_moments(optimizer.moments)
-        if optimizer is not previous and optimizer != previous:
+        if optimizer is not previous:
             store.progress.rate_scale = 1.0
+            if previous is None or optimizer.lr != previous.lr:
+                store.progress.schedule_start = store.progress.steps
         self._optimizer = optimizer
 
     def _trainer(self, recipe: Recipe, data: Dataset) -> Trainer:
@@ -351,10 +415,10 @@ class Sequential(Shortcuts):
             last = self._last_predictor = Predictor(self._network)
         return last
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _require_classes(self, X: Any) -> None:
         if is_regression(self._loss):
             raise ValueError(f"a model trained with {self._loss!r} has no classes; use predict")
-        out = self.predict(X)
-        if out.ndim != 2:
-            raise ValueError(f"classes need flat outputs, not {out.shape[1:]}; use predict")
-        return out
+        if self.input_shape is None:
+            self._built_for(X)
+        if len(shape := self._network.output_shape) != 1:
+            raise ValueError(f"classes need flat outputs, not {shape}; use predict")

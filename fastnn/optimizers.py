@@ -7,6 +7,7 @@ gradients together, penalty included).
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ import numpy as np
 
 from . import reference
 from ._checks import below_one, check_fields, flag, fraction, not_negative, positive
+from ._habits import explaining
 
 __all__ = ["SGD", "AdaGrad", "Adam", "Optimizer", "RMSprop"]
 
@@ -166,6 +168,36 @@ class Adam(BuiltInOptimizer):
 
     def _settings(self, step: Any) -> dict[str, Any]:
         return {"step": step, "betas": self.betas, "eps": self.eps}
+
+
+for _kind in (SGD, AdaGrad, RMSprop, Adam):
+    _kind.__init__ = explaining(_kind.__init__)  # type: ignore[method-assign, misc]
+
+
+def require_in_place(optimizer: Optimizer, shape: tuple[int, ...]) -> None:
+    """Tries a copy of a user's optimizer, for `m = ...` where `m[...] = ...` was meant."""
+
+    def after_many_steps(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """W, and for each moment whether it has ever been other than zero."""
+        twin, rng = copy.deepcopy(optimizer), np.random.default_rng(0)
+        W, moments = np.ones(shape), [np.full(shape, start) for start in starts]
+        used = np.zeros(len(moments), bool)
+        with np.errstate(all="ignore"):
+            for step in range(1, 257):  # some rules act only now and then
+                twin.update(W, np.array(rng.uniform(0.5, 1, shape)), moments, 0.01, step)
+                used |= np.array(list(map(np.any, moments)), bool)
+        return W, used
+
+    name = type(optimizer).__name__
+    W, written = after_many_steps(np.zeros(optimizer.moments))
+    if np.all(W == 1):
+        raise TypeError(f"{name}.update never changes W. Write W -= ..., not W = W - ...")
+    for i, only_this in enumerate(np.eye(optimizer.moments)):
+        if not written[i] and not np.array_equal(W, after_many_steps(only_this)[0]):
+            raise TypeError(
+                f"{name}.update reads moments[{i}] but never changes it. `m = ...` makes a new "
+                f"array; write m[...] = ..., m += ... or moments[{i}] = ..."
+            )
 
 
 def as_optimizer(optimizer: Any) -> Optimizer:

@@ -1,6 +1,7 @@
-"""Learning rates as functions of the step, which counts a model's updates from 0.
+"""Learning rates as functions of the step, which counts updates from 0.
 
-Give one as an optimizer's `lr`. Any function of the step works too.
+Give one as an optimizer's `lr`. It begins when a model first trains with it, and goes on for as
+long as the model is given an equal one. Any function works too, and gets the model's `steps`.
 """
 
 from __future__ import annotations

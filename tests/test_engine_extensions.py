@@ -167,17 +167,16 @@ def test_mistakes_in_own_parts_are_named(message):
         fitted(X, y, **MISTAKES[message]())
 
 
-def test_a_gradient_under_another_name_gives_a_warning():
+def test_a_gradient_under_another_name_is_refused():
     def misnamed(self, dy):
         self.grad_a = (dy * self.x).sum(axis=0)
         return dy * self.a
 
-    with pytest.warns(UserWarning, match=r"Own.backward did not set self.da"):
+    with pytest.raises(ValueError, match=r"Own.backward did not set self.da"):
         fitted(X, y, **spoiled(backward=misnamed))
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_gradient_that_is_really_zero_gives_none():
+def test_a_gradient_that_is_really_zero_is_not():
     def zero(self, dy):
         self.da = np.zeros(8)
         return dy * self.a

@@ -99,7 +99,7 @@ BAD_FILES = {
     "a pickle": (pickle.dumps(list(range(99))), "not a fastnn model"),
     "foreign": (save(ARRAYS, {"format": "pt"}), "safetensors file, but not a fastnn model"),
     "deep": (save({}, {"fastnn": "[" * 100_000}), "damaged"),
-    "newer": (edited(["format_version"], 2), "newer format version 2.*upgrade"),
+    "newer": (edited(["format_version"], 3), "newer format version 3.*upgrade"),
     "no seed": (edited(["seed"], None), "seed must be a whole number"),
     "huge layer": (edited(["layers", -1, "settings", "units"], 10**9), "gives shape"),
     "huge input": (edited(["input_shape"], [6, 6, 10**9]), "weights are for inputs of shape"),

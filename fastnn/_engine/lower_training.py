@@ -57,7 +57,7 @@ def penalize(
 def clip_gradients(plan: Planner, *gradients: Matrix, limit: float) -> None:
     for dW in gradients:
         squares = _magnitudes(plan, dW, 0, 2, _split(plan, dW))
-        plan.add("tally_gradient", (squares, plan.tallies), ("sS",))
+        plan.add("tally_gradient", (squares, plan.tallies, dW), ("sSs",))
     for dW in gradients:
         plan.add("clip_gradient", (dW, plan.tallies), (_split(plan, dW).upper() + "-",), (limit,))
 
@@ -114,4 +114,4 @@ def adam_update(
     eps: float,
     weight_decay: float,
 ) -> None:
-    _update(plan, "adam", *operands, numbers=(weight_decay, *betas, eps))
+    _update(plan, "adam", *operands, numbers=(weight_decay, *betas, eps, -step.offset))

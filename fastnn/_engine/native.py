@@ -152,7 +152,7 @@ class NativeRunner(Runner):
         crowding.watch(self.threads, self.plan.run, table, *stages, self.threads, last)
 
     def predict(self, X: np.ndarray, out: np.ndarray) -> bool:
-        """Runs an inference program on all of X, and says whether X was finite."""
+        """Runs an inference program on all of X, and says whether X and `out` were finite."""
         threads = self.threads_for(max(len(X), FEW_ROWS))
         return crowding.watch(threads, self.plan.predict, X, out, threads)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,7 +19,8 @@ class Parameter:
 
     value: Buffer
     gradient: Buffer
-    gradient_seen = False  # by the `backward` of a user's layer
+    gradient_seen = False  # whether anyone has asked for the gradient since this was cleared
+    loose_gradient: np.ndarray | None = None  # for a user's layer that is run outside a model
 
     def __init__(self, name: str, shape: Shape, initial: Any, penalized: bool, learned: bool):
         self.name, self.shape, self.penalized, self.learned = name, shape, penalized, learned
@@ -33,6 +34,16 @@ class Parameter:
     def start(self) -> Any:
         return self.initial if self.current is None else self.current
 
+    def array(self, gradient: bool) -> np.ndarray | None:
+        """The values or their gradient, if there are any yet."""
+        if self.offset >= 0:
+            return (self.gradient if gradient else self.value).array
+        if not isinstance(self.start, np.ndarray):
+            return None
+        if gradient and self.loose_gradient is None:
+            self.loose_gradient = np.zeros_like(self.start)
+        return self.loose_gradient if gradient else self.start
+
     def size(self, itemsize: int) -> int:
         return self.rows * row_stride(self.columns, itemsize)
 
@@ -44,7 +55,8 @@ class Parameter:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy is free of the store, and starts from the current values."""
-        state = {k: v for k, v in vars(self).items() if k not in ("value", "gradient")}
+        left_out = ("value", "gradient", "loose_gradient")
+        state = {k: v for k, v in vars(self).items() if k not in left_out}
         if self.offset >= 0:
             state.update(offset=-1, current=np.array(self.value.array, order="C"))
         return state
@@ -59,19 +71,44 @@ class Progress:
     draws: int = 0  # of dropout masks: one for each forward pass in training mode
     moment_steps: int = 0  # steps since the optimizer's moments were zero
     rate_scale: float = 1.0
+    schedule_start: int = 0  # the step at which the optimizer's built-in schedule began
+    missed: tuple[int, ...] = ()  # for each parameter, those of `moment_steps` that it sat out
+
+    def count(self, steps: int, frozen: tuple[bool, ...]) -> None:
+        """`frozen` has a flag for each parameter, or is empty if none is frozen."""
+        self.steps += steps
+        self.moment_steps += steps
+        if frozen:
+            before = self.missed or (0,) * len(frozen)
+            self.missed = tuple(n + steps * out for n, out in zip(before, frozen, strict=True))
+
+
+class SetAside(NamedTuple):
+    """A running average whose place a measurement has taken; see _statistics.py."""
+
+    position: int  # of the parameter in the store
+    average: np.ndarray
+    measured: np.ndarray
 
 
 class Snapshot(NamedTuple):
     values: np.ndarray
     moments: list[np.ndarray]
     progress: Progress
+    set_aside: tuple[SetAside, ...] = ()
+    attributes: Sequence[dict[str, Any]] = ()  # of each handwritten layer
+
+
+class Attributes(Protocol):
+    def copy(self) -> Sequence[dict[str, Any]]: ...
+    def restore(self, states: Sequence[dict[str, Any]]) -> None: ...
 
 
 class Store:
     """Everything that training changes."""
 
-    def __init__(self, parameters: list[Parameter], dtype: np.dtype) -> None:
-        self.parameters, self.dtype = parameters, dtype
+    def __init__(self, parameters: list[Parameter], dtype: np.dtype, attributes: Attributes):
+        self.parameters, self.dtype, self.attributes = parameters, dtype, attributes
         sizes = [parameter.size(dtype.itemsize) for parameter in parameters]
         self.size = sum(sizes)
         require_memory(2 * self.size * dtype.itemsize, "the weights and their gradients")
@@ -79,6 +116,7 @@ class Store:
         self.gradients = allocate(self.size, dtype, "the gradients")
         self.moments: list[np.ndarray] = []
         self.progress = Progress()
+        self.set_aside: tuple[SetAside, ...] = ()
         offset = 0
         for parameter, size in zip(parameters, sizes, strict=True):
             parameter.offset = offset
@@ -90,47 +128,26 @@ class Store:
         vectors = 2 + count + (1 + count)  # with the snapshot that `fit` keeps
         require_memory(vectors * self.values.nbytes, "training this network")
         self.moments = [allocate(self.size, self.dtype, "the moments") for _ in range(count)]
-        self.progress.moment_steps = 0
+        self.progress.moment_steps, self.progress.missed = 0, ()
 
     def is_finite(self) -> bool:
         return all(is_surely_finite(flat, self.dtype) for flat in (self.values, *self.moments))
 
     def snapshot(self, reuse: Snapshot | None = None) -> Snapshot:
+        """`reuse` is an earlier one, whose memory may be taken."""
+        vectors = [self.values, *self.moments]
         if reuse is None or len(reuse.moments) != len(self.moments):
-            moments = [moment.copy() for moment in self.moments]
-            return Snapshot(self.values.copy(), moments, replace(self.progress))
-        reuse.values[...] = self.values
-        for saved, moment in zip(reuse.moments, self.moments, strict=True):
-            saved[...] = moment
-        return reuse._replace(progress=replace(self.progress))
+            values, *moments = (vector.copy() for vector in vectors)
+        else:
+            values, moments = reuse.values, reuse.moments
+            for saved, vector in zip((values, *moments), vectors, strict=True):
+                saved[...] = vector
+        progress = replace(self.progress)
+        return Snapshot(values, moments, progress, self.set_aside, self.attributes.copy())
 
     def restore(self, snapshot: Snapshot) -> None:
         self.values[...] = snapshot.values
         for moment, saved in zip(self.moments, snapshot.moments, strict=True):
             moment[...] = saved
-        self.progress = replace(snapshot.progress)
-
-
-class Guard:
-    """Shared by a model and its layers: counts changes of settings, and lets one thread train."""
-
-    def __init__(self) -> None:
-        self.version = 0
-        self.building = threading.RLock()  # two first uses at once must not both build
-        self._lock = threading.Lock()
-        self._trainer: int | None = None
-
-    def __enter__(self) -> None:
-        if not self._lock.acquire(blocking=False):
-            raise RuntimeError("this model is busy training; wait for that to end, or use a copy")
-        self._trainer = threading.get_ident()
-
-    def __exit__(self, *exception: object) -> None:
-        self._trainer = None
-        self._lock.release()
-
-    def allow_change(self, what: str) -> None:
-        if self._trainer not in (None, threading.get_ident()):
-            raise RuntimeError(
-                f"cannot change {what} while another thread trains the model; use a callback"
-            )
+        self.progress, self.set_aside = replace(snapshot.progress), snapshot.set_aside
+        self.attributes.restore(snapshot.attributes)

@@ -66,6 +66,7 @@ class Program:
         self.dtype = dtype
         self.rows = rows  # the largest batch
         self.training = training
+        self.measuring = False  # then batch norm alone behaves as in training
         self.mask_seeds: dict[int, int] = {}  # by id of the dropout layer
         self.keep_all = keep_all
         # Python can read these. Any other may be overwritten as soon as it has been used.
@@ -73,6 +74,8 @@ class Program:
         self.segments: list[list[Instruction]] = [[]]
         self.interludes: list[Interlude] = []
         self.has_users_pass = False  # a layer or a loss that is written in Python
+        self.watches: dict[int, Any] = {}  # by id of a handwritten layer
+        self.blamed: str | None = None  # the user's code that first made NaN or infinity
         # By id of the layer: the buffers it has named, for its backward pass and for `trace`.
         self.named: dict[int, dict[str, Buffer]] = {}
         # What changes the model comes last, so that an exception in between changes nothing.
@@ -95,6 +98,19 @@ class Program:
         self.kept.update(buffer for buffer in buffers if buffer is not None)
         self.interludes.append(interlude)
         self.segments.append([])
+
+    def blame_if_not_finite(
+        self, code: str, results: list[np.ndarray], memory: Memory, given: Buffer
+    ) -> None:
+        """Notes that a user's `code` has made NaN or infinity out of finite numbers."""
+        if self.blamed or all(np.isfinite(result).all() for result in results):
+            return
+        values = memory.read(given)
+        if np.isfinite(values).all():
+            self.blamed = (
+                f"{code} gave NaN or infinity for finite numbers from {values.min():.3g} to "
+                f"{values.max():.3g}"
+            )
 
     def buffers_of(self, layer: object) -> dict[str, Buffer]:
         return self.named.setdefault(id(layer), {})

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -32,14 +31,16 @@ class Runner:
     def __init__(self, program: Program) -> None:
         self.program = program
 
-    @contextmanager
-    def bound(self, data: Dataset) -> Iterator[None]:
-        """Steps read this data set, which must have the form that the program was made for."""
-        try:
-            self._bind(data)
-            yield
-        finally:
-            self._bind(None)
+    def bound(self, data: Dataset) -> Runner:
+        """Within `with`, steps read this data, which has the form that the program was made for."""
+        self._bind(data)
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._bind(None)
 
     def _bind(self, data: Dataset | None) -> None:
         self.data = data

@@ -22,6 +22,8 @@ CACHED_BYTES = 2**17
 class Source:
     """Rows of an array. `shape` is that of one row."""
 
+    names: tuple[str, ...] | None = None  # of a DataFrame's columns
+
     def __init__(self, array: Any) -> None:
         self.array = array
         self.rows: int = array.shape[0]

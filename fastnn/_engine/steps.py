@@ -7,7 +7,7 @@ import numpy as np
 # Columns, in the order of `Step` in kernels/matrix.pxi. First what a step is told ...
 START, ROWS, EPOCH, COUNT, RATE, MOMENT_COUNT, FIRST_CORRECTION, SECOND_CORRECTION = range(8)
 # ... then what it reports.
-LOSS, PENALTY, GRADIENT_SQUARES, DONE = range(8, 12)
+LOSS, PENALTY, GRADIENT_LENGTH, DONE = range(8, 12)
 
 
 def new_table(steps: int) -> np.ndarray:
@@ -22,4 +22,4 @@ def stream_seed(seed: int, *purpose: int) -> int:
     return seed >> 14
 
 
-SHUFFLING, MASKS, WEIGHTS, VALIDATION = range(4)  # purposes
+SHUFFLING, MASKS, WEIGHTS, VALIDATION, OWN_LAYERS = range(5)  # purposes

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Sequence
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._checks import flag, whole_number
 from .._engine import steps
-from .._engine.sources import INPUTS, Dataset
-from .._network import Network
-from .._recording import record_batch
+from .._engine.sources import Dataset
+from .._statistics import population_statistics
+from .._training import Batches
 from ..layers import BatchNorm, Concat, Conv2D, Dense, Dropout, Layer, Residual
-from ..layers.base import BuiltIn
-from ..layers.chain import record_forward
 from ..model import Sequential
 from ._copies import copy_network
 
@@ -27,57 +22,16 @@ def recompute_batch_norm(model: Sequential, X: Any, batch_size: int | None, shuf
     size = 2**62 if batch_size is None else whole_number("batch_size", batch_size)
     seed = steps.stream_seed(model.seed, steps.SHUFFLING) if flag("shuffle", shuffle) else None
     data, network = Dataset(model._built_for(X)), model._network
-    network.require_training_rows(min(size, data.rows))
-    edges = [*range(0, data.rows, size), data.rows]
-    if edges[-1] - edges[-2] < network.fewest_training_rows():
-        del edges[-2]  # as in training, the lone row joins the batch before it
-
-    statistics = _population_statistics(copy_network(network), data, edges, seed)
+    network.require_training_rows(size := min(size, data.rows))
+    batches = Batches.of(data.rows, size, network.fewest_training_rows(), even_out=False)
+    numbers = np.arange(batches.total)
+    spans = zip(batches.starts(numbers).tolist(), batches.sizes(numbers).tolist(), strict=True)
+    statistics = population_statistics(copy_network(network), data, spans, seed)
     if not all((np.abs(both) <= np.finfo(model.dtype).max).all() for both in statistics):
         raise ValueError(f"the statistics overflow {model.dtype}, so none was changed; scale X")
-    for layer, (mean, var) in zip(_learning_batch_norms(network), statistics, strict=True):
+    for layer, (mean, var) in zip(network.learning_batch_norms(), statistics, strict=True):
         layer.running_mean, layer.running_var = mean, var
-
-
-def _learning_batch_norms(network: Network) -> list[BatchNorm]:
-    return [x for x in network.all_layers if isinstance(x, BatchNorm) and x.trainable]
-
-
-def _in_inference_mode(layer: Layer, x: np.ndarray, training: bool) -> np.ndarray:
-    return type(layer).forward(layer, x, False)
-
-
-def _population_statistics(
-    network: Network, data: Dataset, edges: list[int], shuffle_seed: int | None
-) -> list[np.ndarray]:
-    """E[μ] and E[σ² m / (m - 1)] for each layer, where a batch counts by its number of rows."""
-    layers = _learning_batch_norms(network)
-    if not layers:
-        return []
-    program = network.program(int(np.diff(edges).max()), training=True)
-    # Only batch norm is to behave as in training: no dropout, built in or the user's own.
-    program.mask_seeds.clear()
-    for layer in network.all_layers:
-        if not isinstance(layer, BuiltIn):
-            vars(layer)["forward"] = partial(_in_inference_mode, layer)
-    x = record_batch(network, program, data, [INPUTS], shuffle_seed)[INPUTS]
-    record_forward(network.layers, program, x)
-    buffers = [program.buffers_of(layer) for layer in layers]
-    program.kept.update(named[name] for named in buffers for name in ("mean", "var"))
-
-    totals = [np.zeros((2, len(layer.gamma))) for layer in layers]
-    runner = network.runner(program)
-    with runner.bound(data):
-        for start, end in pairwise(edges):
-            table = steps.new_table(1)
-            table[0, steps.START], table[0, steps.ROWS] = start, end - start
-            runner.run(table)
-            share = (end - start) / data.rows
-            for named, total in zip(buffers, totals, strict=True):
-                m = (end - start) * math.prod(named["input"].shape[:-1])
-                total[0] += share * runner.read(named["mean"]).astype(float)
-                total[1] += share * runner.read(named["var"]).astype(float) * m / (m - 1)
-    return totals
+    network.store.set_aside = ()
 
 
 # By id of a new layer, the W and b to give it once its model is built.
@@ -95,6 +49,8 @@ def fold_batch_norm(model: Sequential) -> Sequential:
         if id(layer) in pending:
             layer.W, layer.b = pending[id(layer)]
     folded._loss, folded._metrics = model._loss, dict(model._metrics)  # `evaluate` needs them
+    names = model._network.input_names, model._network.output_names
+    folded._network.input_names, folded._network.output_names = names
     return folded
 
 

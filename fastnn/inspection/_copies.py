@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import inspect
-import random
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +11,7 @@ import numpy as np
 from .._network import Network
 from ..layers import Layer
 from ..layers.base import BuiltIn
+from ..layers.state import SharedRandomness
 
 
 def copy_network(network: Network, dtype: Any = None, *, only: Layer | None = None) -> Network:
@@ -28,51 +25,6 @@ def copy_network(network: Network, dtype: Any = None, *, only: Layer | None = No
     twin.build(source.input_shape)
     twin.store.progress = dataclasses.replace(network.store.progress)
     return twin
-
-
-def _generators_used_by(layer: Layer) -> list[Any]:
-    """Those which a copy shares with the layer: global, enclosed or class variables."""
-    found: list[Any] = []
-    for cls in type(layer).__mro__:
-        for member in vars(cls).values() if cls not in (Layer, object) else ():
-            found.append(member)
-            if inspect.isfunction(member):
-                variables = inspect.getclosurevars(member)
-                found += [*variables.globals.values(), *variables.nonlocals.values()]
-    return [x for x in found if isinstance(x, np.random.Generator | np.random.RandomState)]
-
-
-class SharedRandomness:
-    """The state of the random generators that users' layers may draw on without owning them."""
-
-    def __init__(self, layers: Iterable[Layer]) -> None:
-        own = [layer for layer in layers if not isinstance(layer, BuiltIn)]
-        self.modules = (np.random.get_state(), random.getstate()) if own else None
-        self.generators = [
-            (rng, rng.get_state() if hasattr(rng, "get_state") else rng.bit_generator.state)
-            for layer in own
-            for rng in _generators_used_by(layer)
-        ]
-
-    def rewind(self) -> None:
-        if self.modules:
-            np.random.set_state(self.modules[0])
-            random.setstate(self.modules[1])
-        for rng, state in self.generators:
-            if isinstance(rng, np.random.RandomState):
-                rng.set_state(state)
-            else:
-                rng.bit_generator.state = state
-
-
-@contextmanager
-def randomness_kept(layers: Iterable[Layer]) -> Iterator[None]:
-    """Whatever these layers draw in the block, they will draw again after it."""
-    shared = SharedRandomness(layers)
-    try:
-        yield
-    finally:
-        shared.rewind()
 
 
 class Bookmark:

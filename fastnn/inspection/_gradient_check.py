@@ -10,8 +10,9 @@ import numpy as np
 
 from .._checks import flag, positive, whole_number
 from ..layers import Layer
+from ..layers.state import randomness_kept
 from ..model import Sequential
-from ._copies import copy_network, randomness_kept
+from ._copies import copy_network
 from ._differences import Comparer, Comparison
 from ._elsewhere import Elsewhere, Fault
 from ._gradient_report import GradientCheck, GradientReport

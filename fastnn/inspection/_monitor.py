@@ -15,9 +15,10 @@ from ..callbacks import Callback
 from ..history import History
 from ..layers import Layer
 from ..layers.activations import Activation
+from ..layers.state import randomness_kept
 from ..losses import call_loss
 from ..model import Sequential
-from ._copies import copy_network, randomness_kept
+from ._copies import copy_network
 from ._positions import LayerKey, label, position_of, positions
 
 
@@ -88,8 +89,8 @@ class ActivationMonitor(Callback):
 
     def on_fit_start(self, model: Sequential, history: History) -> None:
         layers = dict(positions(model.layers))
-        watched = self._choose(layers)
-        inputs = as_inputs("the monitor's X", self._X, model.input_shape)
+        watched, columns = self._choose(layers), model._network.input_names
+        inputs = as_inputs("the monitor's X", self._X, model.input_shape, columns)
         check_range("the monitor's X", inputs, model.dtype)
         if self._y is not None:
             targets = as_rows("the monitor's y", self._y)

@@ -14,10 +14,11 @@ from .._engine.sources import Dataset
 from .._network import Network
 from .._recording import learning_parameters, record_gradients, record_penalties
 from ..layers import BatchNorm, Dropout, Layer, LayerNorm
+from ..layers.state import randomness_kept
 from ..losses import AnyLoss
 from ..model import Sequential
-from ..regularizers import Regularizer, check_regularizer
-from ._copies import copy_network, randomness_kept
+from ..regularizers import Regularizer
+from ._copies import copy_network
 from ._positions import LayerKey, label, position_of, positions
 from ._tables import Table
 
@@ -104,7 +105,7 @@ def trace(
     model: Sequential, X: Any, y: Any, *, loss: Any, regularizer: Any, sample_weight: Any, n: Any
 ) -> Trace:
     loss = model._loss_or_last(loss)
-    regularizer = check_regularizer("regularizer", regularizer) or model.regularizer
+    regularizer = model._regularizer_or_last(regularizer)
     n = None if n is None else whole_number("n", n)
     network = model._network
     with network.guard.building:

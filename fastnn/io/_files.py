@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 FilePath = str | os.PathLike[str]
@@ -18,7 +19,19 @@ def writable_path(path: FilePath) -> Path:
         raise IsADirectoryError(f"{path} is a folder; give the name of a file")
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
+    # The rename would replace it whatever its mode, and `access` says yes to a superuser.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(f"cannot write {path}: the file is read-only")
     return target
+
+
+def require_writable(path: FilePath) -> None:
+    """Only an attempt can tell whether a folder takes a new file."""
+    folder = writable_path(path).parent
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise PermissionError(f"cannot write {path} in {folder}: {error.strerror}") from None
 
 
 def write_whole(path: FilePath, data: bytes) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import initializers, layers, losses, optimizers, regularizers, schedules
 from ..layers import Layer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "fastnn"  # the only one, as safetensors writes several in no fixed order
 
 # The only classes that a file can name without the caller's help.
@@ -24,9 +24,6 @@ BUILT_IN: dict[str, type] = {
     for name in module.__all__
     if name not in ("Layer", "Loss", "Optimizer")
 }
-
-# What every layer has, as opposed to the attributes that a user's class adds.
-LAYER_FIELDS = {*vars(Layer()), "_branches"}
 
 ARRAY_TYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)

@@ -1,7 +1,4 @@
-"""Pickling and copying of models: the bytes of a model file, with users' objects beside them.
-
-Every pickle names `fastnn.io._pickling.restore`, so that path and its arguments must never change.
-"""
+"""Pickling and copying of models: the bytes of a model file, with users' objects beside them."""
 
 from __future__ import annotations
 
@@ -19,18 +16,28 @@ from ._writer import serialize
 _MODEL_FIELDS = set(vars(Sequential([Flatten()])))
 
 
-def reduce(model: Sequential) -> tuple:
-    """`deepcopy` shares the classes and functions among these arguments, so lambdas copy too."""
+def state_of(model: Sequential) -> dict[str, Any]:
+    """`deepcopy` shares the classes and functions among these, so lambdas copy too."""
     data, named = serialize(model, pickling=True)
-    subclass = () if type(model) is Sequential else (type(model),)
     added = {name: value for name, value in vars(model).items() if name not in _MODEL_FIELDS}
-    return restore, (data, named, *subclass), added or None
+    return {"file": data, "named": named, "added": added}
 
 
-def restore(data: bytes, named: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
+def set_state(model: Sequential, state: dict[str, Any]) -> None:
+    if "_network" in vars(model):  # `restore` has read it, and these are a subclass's attributes
+        return vars(model).update(state)
+    data = state["file"]
     arrays = safetensors.numpy.load(data)
     # safetensors offers the metadata only of files. Its header is JSON, after an 8-byte length.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     description = read_description(header.get("__metadata__"), "the pickled model")
     shapes = {name: array.shape for name, array in arrays.items()}
-    return ModelReader(shapes, arrays.__getitem__, named, pickled=True).model(description, kind)
+    reader = ModelReader(shapes, arrays.__getitem__, state["named"], pickled=True)
+    vars(reader.read_into(model, description)).update(state["added"])
+
+
+def restore(data: bytes, named: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
+    """The first release's pickles call this, so its path and arguments must never change."""
+    model = kind.__new__(kind)
+    set_state(model, {"file": data, "named": named, "added": {}})
+    return model

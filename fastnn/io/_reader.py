@@ -14,19 +14,21 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, not_negative, whole_number
-from .._engine.parameters import Parameter, Progress
+from .._engine.parameters import Parameter, Progress, SetAside
 from .._engine.program import Shape
 from .._metrics import name_metrics
 from ..history import History
 from ..layers import Inception, Layer, Residual
-from ..layers.base import BuiltIn
+from ..layers.base import FIELDS, BuiltIn
 from ..layers.branches import Branching
+from ..layers.state import copy_attributes
 from ..losses import as_loss
 from ..model import Sequential
 from ..optimizers import as_optimizer
 from ..regularizers import check_regularizer
 from ..schedules import Schedule
-from ._format import BUILT_IN, LAYER_FIELDS, checksum, placed, require_sound
+from ._format import BUILT_IN, checksum, placed, require_sound
+from ._migration import upgraded
 from ._values import ValueReader, require_keys, set_state
 
 MOST_MOMENTS = 64
@@ -49,9 +51,11 @@ class ModelReader(ValueReader):
         self.arrays: dict[str, np.ndarray] = {}
         self.entries: dict[str, dict[str, Any]] = {}  # each layer's, by place
         self.weights: dict[str, Parameter] = {}
+        self.starts: list[tuple[Layer, dict[str, Any]]] = []
 
-    def model(self, description: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
-        model = kind.__new__(kind)
+    def read_into(self, model: Sequential, written: dict[str, Any]) -> Sequential:
+        """`model` comes from `__new__`."""
+        description = upgraded(written, self._array)
         options = {name: description[name] for name in ("dtype", "backend")}
         seed = whole_number("seed", description["seed"], 0)
         Sequential.__init__(
@@ -60,6 +64,8 @@ class ModelReader(ValueReader):
         layers = dict(placed(model.layers))
         for place, layer in layers.items():  # after all exist, as an attribute may be a layer
             self._restore_layer(layer, self.entries[place], place)
+        for layer, start in self.starts:  # copies, as they share what has not changed yet
+            (vars(layer)["_start"],) = copy_attributes([start], list(layers.values()))
         self._restore_recipe(model, description)
 
         built = description["input_shape"] is not None
@@ -69,12 +75,19 @@ class ModelReader(ValueReader):
         elif model.optimizer is not None or description["moments"] or description["progress"]:
             raise ValueError("it has been trained, yet has no input_shape")
         moments = self._expect_moments(model, description["moments"])
-        self._read_weights(description, moments, model.dtype if built else None)
+        averages = {f"averages.{name}": self.weights[name] for name in description["averages"]}
+        for name, parameter in averages.items():
+            self._expect(name, parameter.shape)
+        self._read_weights(written, [*moments, averages], model.dtype if built else None)
         if built:
             model._network.build(shape)
             store = model._network.store
             store.start_moments(len(moments))
-            store.progress = _progress(description["progress"])
+            store.progress = _progress(description["progress"], list(self.weights))
+            store.set_aside = tuple(
+                SetAside(store.parameters.index(p), self.arrays[name], np.array(p.value.array))
+                for name, p in averages.items()
+            )
             if model.optimizer is not None and isinstance(model.optimizer.lr, Schedule):
                 model.optimizer.lr(np.array([model.steps]))  # its settings may overflow
             for flat, parameters in zip(store.moments, moments, strict=True):
@@ -117,9 +130,14 @@ class ModelReader(ValueReader):
                 layer.add_parameter(name, initial, penalized=flag(name, options["penalized"]))
         if "custom" in entry:
             attributes = self.attributes(entry["attributes"], place)
-            if taken := set(attributes) & {*LAYER_FIELDS, *layer._checks, *layer._parameters}:
+            if taken := set(attributes) & {*FIELDS, *layer._checks, *layer._parameters}:
                 raise ValueError(f"{place} has an attribute with the reserved name {min(taken)!r}")
             set_state(layer, {**vars(layer), **attributes})
+        if "start" in entry:
+            start = self.attributes(entry["start"], f"{place}.start")
+            if unknown := set(start) - set(entry["attributes"]):
+                raise ValueError(f"{place} has a start for the unknown attribute {min(unknown)!r}")
+            self.starts.append((layer, start))
         if "input_shape" not in entry:
             return
         shapes = {
@@ -149,6 +167,9 @@ class ModelReader(ValueReader):
             if recorded[name] is not None:
                 setattr(history, name, whole_number(name, recorded[name], 0))
         model._history = history
+        for key in ("input_names", "output_names"):
+            names = description[key]
+            setattr(model._network, key, None if names is None else tuple(map(str, names)))
 
     def _plan(self, model: Sequential, shape: Shape, layers: dict[str, Layer]) -> None:
         """Checks that the layers fit together. A user's `build` would wipe the state it set up."""
@@ -176,10 +197,10 @@ class ModelReader(ValueReader):
         return moments
 
     def _read_weights(
-        self, description: dict[str, Any], moments: list[dict[str, Parameter]], dtype: Any
+        self, description: dict[str, Any], others: list[dict[str, Parameter]], dtype: Any
     ) -> None:
         """`dtype` is None for a model that is not built, whose layers may come from any other."""
-        names = [name for group in (self.weights, *moments) for name in group]
+        names = [name for group in (self.weights, *others) for name in group]
         if unused := set(self.shapes) - {*names, *self.arrays}:
             raise ValueError(f"the array {min(unused)} belongs to no layer")
         for name in names:
@@ -220,9 +241,20 @@ def _shape(name: str, sizes: Any) -> Shape:
     return tuple(whole_number(f"each size in {name}", size) for size in sizes)
 
 
-def _progress(data: dict[str, Any]) -> Progress:
+def _progress(data: dict[str, Any], parameters: list[str]) -> Progress:
     require_keys("progress", data, {field.name for field in fields(Progress)})
-    counts = {name: whole_number(name, n, 0) for name, n in data.items() if name != "rate_scale"}
-    if max(counts.values()) > MOST_STEPS:
+    counts = {
+        k: whole_number(k, n, 0) for k, n in data.items() if k not in ("rate_scale", "missed")
+    }
+    missed = {name: whole_number(name, n, 0) for name, n in data["missed"].items()}
+    if (
+        max(counts.values()) > MOST_STEPS
+        or max(missed.values(), default=0) > counts["moment_steps"]
+        or counts["schedule_start"] > counts["steps"]
+    ):
         raise ValueError("it counts more steps than can have been taken")
-    return Progress(**counts, rate_scale=not_negative("rate_scale", data["rate_scale"]))
+    return Progress(
+        **counts,
+        rate_scale=not_negative("rate_scale", data["rate_scale"]),
+        missed=tuple(missed.get(name, 0) for name in parameters) if missed else (),
+    )

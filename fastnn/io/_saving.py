@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from safetensors import SafetensorError, safe_open
 from .._checks import whole_number
 from .._version import __version__
 from ..layers.base import BuiltIn
+from ..layers.handwritten import call_forward, checked_result
 from ..model import Sequential
 from ._files import FilePath, write_whole
 from ._format import FORMAT_VERSION, METADATA_KEY, placed
 from ._reader import ModelReader
+from ._values import ValueReader, ValueWriter
 from ._writer import serialize
 
 LARGEST_TRIAL = 2**20  # numbers in a row that is made up to try a user's layer
@@ -57,9 +59,24 @@ def load(path: FilePath, *, custom: Iterable[Any] | Mapping[str, Any] = ()) -> S
         with _blaming(str(path)):
             names = file.keys()
             shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
-            model = ModelReader(shapes, file.get_tensor, named, pickled=False).model(description)
+            reader = ModelReader(shapes, file.get_tensor, named, pickled=False)
+            model = reader.read_into(Sequential.__new__(Sequential), description)
     _try_users_layers(model, path)
     return model
+
+
+def last_recorded(path: FilePath, model: Sequential, quantity: str) -> float | None:
+    """A quantity's last value in a file's history, if the file holds this model's past."""
+    with suppress(OSError, SafetensorError, ValueError, LookupError, TypeError):
+        with safe_open(os.fspath(path), framework="np") as file:
+            saved = read_description(file.metadata(), str(path))
+            values = saved["history"]["values"][quantity]
+            value = ValueReader(file.get_tensor, {}).value(values, quantity)[-1]
+        loss = ValueWriter(pickling=True).setting(model.loss, "loss")
+        same = (saved["seed"], saved["loss"], len(saved["layers"]))
+        if same == (model.seed, loss, len(model.layers)):
+            return float(value) if 0 < saved["progress"]["steps"] <= model.steps else None
+    return None
 
 
 def read_description(metadata: dict[str, str] | None, source: str) -> dict[str, Any]:
@@ -132,8 +149,9 @@ def _try_users_layers(model: Sequential, path: FilePath) -> None:
             continue
         try:
             with np.errstate(all="ignore"):  # on a copy, because `forward` keeps state
-                out = copy.deepcopy(layer).forward(np.zeros((2, *shape), model.dtype), False)
-            layer._checked_result("forward", out, (2, *(layer.output_shape or ())))
+                zeros = np.zeros((2, *shape), model.dtype)
+                out = call_forward(copy.deepcopy(layer), zeros, False, 0)
+            checked_result(layer, "forward", out, (2, *(layer.output_shape or ())))
         except Exception as error:
             raise ValueError(
                 f"the class {type(layer).__name__} does not work with what {path} holds for "

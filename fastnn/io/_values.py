@@ -18,6 +18,8 @@ import numpy as np
 from ..layers import Layer
 from ._format import ARRAY_TYPES, BUILT_IN, MissingFunction, is_built_in
 
+LONGEST_IN_JSON = 256  # safetensors limits the description to 100 MB, but not the arrays
+
 
 class ValueWriter:
     """A `place`, such as "optimizer.lr", names a value in errors and its array in the file.
@@ -90,6 +92,9 @@ class ValueWriter:
 
     def _shareable(self, value: Any, place: str) -> Any:
         kind = type(value)
+        if kind is list and len(value) > LONGEST_IN_JSON and _are_alike(value):
+            self.arrays[place] = np.array(value)
+            return {"list": place}
         if kind is list:
             return self._items(value, place)
         if kind is dict:
@@ -113,6 +118,12 @@ class ValueWriter:
         if callable(value):
             return {"custom": self.name(value, place)}
         raise _cannot_store(place, f"an object of type {kind.__name__}")
+
+
+def _are_alike(values: list[Any]) -> bool:
+    """Whether an array gives these values back as they are."""
+    kinds = set(map(type, values))
+    return kinds in ({float}, {bool}) or (kinds == {int} and max(map(abs, values)) < 2**63)
 
 
 def _is_plain_object(value: Any) -> bool:
@@ -169,6 +180,8 @@ class ValueReader:
                 value = self.named[name]
             case {"array": str(name)}:
                 value = self.read_array(name)
+            case {"list": str(name)}:
+                value = self.read_array(name).ravel().tolist()
             case {"scalar": str(name)}:
                 value = self.read_array(name).reshape(())[()]
             case {"generator": dict(state)}:

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from .._statistics import averages_set_aside
 from .._version import __version__
 from ..layers import Inception, Layer
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.state import Attributes, digest
 from ..model import Sequential
+from ._caches import states_to_store
 from ._format import (
     FORMAT_VERSION,
-    LAYER_FIELDS,
     METADATA_KEY,
     checksum,
     is_built_in,
@@ -54,7 +56,10 @@ class _ModelWriter(ValueWriter):
     def model(self, model: Sequential) -> dict[str, Any]:
         for place, layer in placed(model.layers):
             self.remember(layer, place)
-        history = model.history
+        network, history = model._network, model.history
+        users = [layer for layer in network.all_layers if not is_built_in(layer)]
+        states = states_to_store(users, network.all_layers, model.dtype)
+        self.states = dict(zip(map(id, users), states, strict=True))
         description = {
             "format_version": FORMAT_VERSION,
             "written_by": f"fastnn {__version__}",
@@ -62,6 +67,8 @@ class _ModelWriter(ValueWriter):
             "dtype": model.dtype.name,
             "backend": model.backend,
             "input_shape": model.input_shape,
+            "input_names": network.input_names,
+            "output_names": network.output_names,
             "layers": self._chain(model.layers, "layers"),
             "loss": self.setting(model.loss, "loss"),
             "optimizer": self.setting(model.optimizer, "optimizer"),
@@ -84,15 +91,24 @@ class _ModelWriter(ValueWriter):
 
     def _training_state(self, model: Sequential) -> dict[str, Any]:
         if model.input_shape is None:
-            return {"progress": None, "moments": 0}
+            return {"progress": None, "moments": 0, "averages": []}
         store = model._network.store
+        named = {
+            f"{place}.{name}": parameter
+            for place, layer in placed(model.layers)
+            for name, parameter in layer._parameters.items()
+        }
         for number, flat in enumerate(store.moments):
-            for place, layer in placed(model.layers):
-                for name, parameter in layer._parameters.items():
-                    if parameter.learned:
-                        moment = parameter.within(flat).array
-                        self._weights(f"moments.{number}.{place}.{name}", moment)
-        return {"progress": asdict(store.progress), "moments": len(store.moments)}
+            for name, parameter in named.items():
+                if parameter.learned:
+                    self._weights(f"moments.{number}.{name}", parameter.within(flat).array)
+        names, averages = list(named), []
+        for position, average, _ in averages_set_aside(model._network):
+            averages.append(names[position])
+            self._weights(f"averages.{names[position]}", average)
+        missed = {name: n for name, n in zip(names, store.progress.missed, strict=False) if n}
+        progress = asdict(store.progress) | {"missed": missed}
+        return {"progress": progress, "moments": len(store.moments), "averages": averages}
 
     def _chain(self, chain: Sequence[Layer], prefix: str) -> list[dict[str, Any]]:
         return [self._layer(layer, f"{prefix}.{i}") for i, layer in enumerate(chain)]
@@ -120,10 +136,10 @@ class _ModelWriter(ValueWriter):
         return entry
 
     def _users_part(self, layer: Layer, place: str) -> dict[str, Any]:
-        kind = type(layer)
-        state = layer.__getstate__()
-        own = {k: v for k, v in state.items() if k not in LAYER_FIELDS and k not in kind._checks}
-        part = {"custom": self.name(kind, place), "attributes": self.attributes(own, place)}
+        own = self.states[id(layer)]
+        part = {"custom": self.name(type(layer), place), "attributes": self.attributes(own, place)}
+        if layer._start is not None:
+            part["start"] = self.attributes(_sharing(layer._start, own), f"{place}.start")
         if not isinstance(layer, BuiltIn):
             declared = layer._parameters
             part["parameters"] = {
@@ -141,3 +157,9 @@ class _ModelWriter(ValueWriter):
                 require_sound(name, self.arrays[name])
             except ValueError as error:
                 raise ValueError(f"the model was not saved, because {error}") from None
+
+
+def _sharing(start: Attributes, now: Attributes) -> Attributes:
+    """The start of those attributes that are stored. What has not changed is stored once."""
+    kept = {name: value for name, value in start.items() if name in now}
+    return {name: now[name] if digest(v) == digest(now[name]) else v for name, v in kept.items()}

@@ -194,7 +194,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_TALLY_PENALTY:
         at.step.penalty += grand_total(x[0])
     elif kernel == K_TALLY_GRADIENT:
-        at.step.gradient_squares += grand_total(x[0])
+        at.step.gradient_length = hypot(at.step.gradient_length, length_of(x[2], x[0]))
     elif kernel == K_MAGNITUDES:
         magnitudes(x[0], x[1], n[0], n[1], n[2] != 0)
     elif kernel == K_ADD_L1_GRADIENT:
@@ -212,7 +212,7 @@ cdef void dispatch(Kernel kernel, const Matrix* x, const double* n,
     elif kernel == K_RMSPROP:
         rmsprop(x[0], x[1], x[2], n[0], n[1], n[2], n[3], at.step)
     elif kernel == K_ADAM:
-        adam(x[0], x[1], x[2], x[3], n[0], n[1], n[2], n[3], at.step)
+        adam(x[0], x[1], x[2], x[3], n[0], n[1], n[2], n[3], n[4], at.step)
     elif kernel == K_COPY_LINES:
         copy_lines(x[0], x[1])
     elif kernel == K_SEND:

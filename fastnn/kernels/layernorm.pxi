@@ -21,7 +21,8 @@ cdef void layernorm(Matrix Z, Matrix gamma, Matrix beta, Matrix out, Matrix mean
             distance = centred(Z, i, j, mu)
             total = fused(distance, distance, total)
         variance = lane_sum(total) / Z.columns
-        r = 1 / sqrt(variance + eps)
+        # A variance that has overflowed would otherwise turn the row into a plausible beta.
+        r = 1 / sqrt(variance + eps) if variance != INFINITY else NAN
         for j in range(vectors(Z)):
             row(out, i)[j] = fused(centred(Z, i, j, mu) * r, row(gamma, 0)[j], row(beta, 0)[j])
         row(mean, i)[0] = first_lanes(splat(mu), 1)

@@ -97,6 +97,11 @@ cdef void loss_of_bundle(int kind, Matrix Z, Matrix y, const vec* weights, vec* 
                 row(dZ, j)[v] = z * scale[v]
     for v in range(vectors(Z)):
         value[v] *= weight[v]
+    if weights:  # a sample of weight 0 counts for nothing, even if its loss has overflowed
+        for v in range(vectors(Z)):
+            value[v] = where_equal(weight[v], splat(0), splat(0), value[v])
+            for j in range(Z.rows):
+                row(dZ, j)[v] = where_equal(weight[v], splat(0), splat(0), row(dZ, j)[v])
 
 
 cdef void loss(int kind, Matrix out, Matrix y, Matrix weights, Matrix row_losses, Matrix dout,

@@ -1,6 +1,6 @@
 # The types that kernels share, and the small loops they are built from.
 
-from libc.math cimport INFINITY, ceil, sqrt
+from libc.math cimport INFINITY, NAN, ceil, fabs, hypot, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -72,7 +72,7 @@ cdef extern from "each.h" nogil:
 
 cdef struct Step:  # one row of the table in _engine/steps.py
     double start, rows, epoch, count, rate, moment_count, first_correction, second_correction
-    double loss, penalty, gradient_squares, done
+    double loss, penalty, gradient_length, done
 
 cdef struct Source:  # one of the caller's arrays; strides are in bytes
     char* data

@@ -46,7 +46,23 @@ cdef void max_norm(Matrix Wt, real limit) noexcept nogil:
             row(Wt, i)[j] *= scale
 
 
+cdef double length_of(Matrix X, Matrix squares) noexcept nogil:
+    """sqrt(Σ X²), from its rows' or columns' `squares` unless those have overflowed."""
+    cdef Py_ssize_t i, j
+    cdef double largest = 0, total = grand_total(squares)
+    if total != INFINITY:
+        return sqrt(total)
+    for i in range(X.rows):
+        for j in range(X.columns):
+            largest = max(largest, fabs(cell(X, i, j)[0]))
+    total = 0
+    for i in range(X.rows):
+        for j in range(X.columns):
+            total += pow(cell(X, i, j)[0] / largest, 2)
+    return largest * sqrt(total)
+
+
 cdef void clip_gradient(Matrix dW, double limit, const Step* step) noexcept nogil:
-    cdef double scale = limit / (sqrt(step.gradient_squares) + 1e-6)
+    cdef double scale = limit / (step.gradient_length + 1e-6)
     if scale < 1:
         each(times_setting, dW, dW, scale, dW)

@@ -42,14 +42,17 @@ cdef void rmsprop(Matrix W, Matrix dW, Matrix squares, double decay, real keep, 
 
 
 cdef void adam(Matrix W, Matrix dW, Matrix first, Matrix second, double decay, double beta1,
-               double beta2, double eps, const Step* step) noexcept nogil:
+               double beta2, double eps, double missed, const Step* step) noexcept nogil:
+    """`missed` counts the steps for which W was frozen, which its corrections leave out."""
     cdef Py_ssize_t i, j
     cdef real shrink = 1 - step.rate * decay
     cdef real keep1 = beta1, take1 = 1 - beta1, keep2 = beta2, take2 = 1 - beta2
     # Both corrections move out of the loop, into the rate and eps.
-    cdef double root = sqrt(step.second_correction)
+    cdef double t = step.moment_count - missed
+    cdef double first_correction = 1 - pow(beta1, t) if missed else step.first_correction
+    cdef double root = sqrt(1 - pow(beta2, t) if missed else step.second_correction)
     cdef real corrected_eps = eps * root
-    cdef vec g, m, v, minus_rate = splat(-step.rate * root / step.first_correction)
+    cdef vec g, m, v, minus_rate = splat(-step.rate * root / first_correction)
     W = in_long_rows(W, dW)
     for i in range(W.rows):
         claim_ahead(W, i)

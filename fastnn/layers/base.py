@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
-import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from .._checks import flag
-from .._engine.parameters import Guard, Parameter
-from .._engine.program import Buffer, Memory, Program, Shape
+from .._engine.guard import Guard
+from .._engine.parameters import Parameter
+from .._engine.program import Buffer, Program, Shape
+from .._habits import explaining
+from . import handwritten
 
 __all__ = ["Layer"]
 
@@ -23,6 +24,8 @@ class Layer:
     Declare parameters with `add_parameter`, in `__init__` or in `build`. A parameter named `w` is
     then `self.w`, and `backward` assigns its gradient to `self.dw`. Assigning to a parameter, or
     writing into it, changes the model. With `trainable=False`, training leaves the layer alone.
+
+    Draw random numbers from `self.rng`, a NumPy generator that follows the model's seed.
     """
 
     trainable: bool
@@ -36,6 +39,13 @@ class Layer:
     _parameters: dict[str, Parameter]
     _guard: Guard | None  # that of the model which owns the layer
     _built: bool
+
+    # These serve handwritten layers; see handwritten.py.
+    _seed: int | None = None
+    _stream: int | np.random.Generator | None = None  # `rng`, or its seed until it is asked for
+    _inferences = _batch_rows = 0
+    _in_pass = False
+    _start: dict[str, Any] | None = None  # the attributes that `reset` goes back to
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # Here rather than in __init__, so that a subclass need not call that.
@@ -65,11 +75,14 @@ class Layer:
         """Declares a learned array. Regularizers and weight decay reach it only if `penalized`."""
         if self._built:
             raise RuntimeError("parameters must be declared in __init__ or build")
+        if name in vars(self) and vars(self)[name] is None:
+            del vars(self)[name]
         if not name.isidentifier() or hasattr(type(self), name) or name in vars(self):
             raise ValueError(f"{name!r} cannot name a parameter: it is taken or not an identifier")
         initial = np.array(initial, dtype=np.float64)
         if initial.size == 0:
             raise ValueError(f"parameter {name} is empty")
+        vars(self).pop("d" + name, None)  # a placeholder, which would hide the gradient
         self._parameters[name] = Parameter(name, initial.shape, initial, penalized, True)
 
     @property
@@ -82,14 +95,20 @@ class Layer:
         """Their gradients from the last backward pass, by the same names."""
         return {name: getattr(self, "d" + name) for name in self.parameters}
 
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(f"a layer is not called; run it in a model: Sequential([{self!r}]).predict")
+
     def __getattr__(self, name: str) -> Any:
         parameter, is_gradient = self._find(name)
-        if parameter is not None and parameter.offset >= 0:
+        if parameter is not None and (array := parameter.array(is_gradient)) is not None:
             parameter.gradient_seen |= is_gradient
-            return (parameter.gradient if is_gradient else parameter.value).array
-        if parameter is not None and isinstance(parameter.start, np.ndarray) and not is_gradient:
-            return parameter.start
+            return array
+        if name == "rng" and self._stream is not None:
+            vars(self)["_stream"] = np.random.default_rng(self._stream)
+            return self._stream
         hint = "" if self._built else "; parameters exist once the model is built or fitted"
+        if name == "rng":
+            hint = "; a model gives one to build and forward. Outside a model, assign your own"
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -100,11 +119,15 @@ class Layer:
             for known in self._parameters:  # or the layer would silently learn nothing
                 if name.lower() == f"d{known}".lower():
                     raise AttributeError(f"the gradient of {known} goes in d{known}, not in {name}")
+            if self._start is not None and not self._in_pass:  # a setting, which outlasts `reset`
+                vars(self)["_start"] = {**self._start, name: value}
             return super().__setattr__(name, value)
         what = f"{type(self).__name__}.{name}"
         if self._guard:
             self._guard.allow_change(what)
         if parameter is not None:
+            if is_gradient and value is None and not self._built:  # a placeholder
+                return
             array = getattr(self, name)
             array[...] = _checked_values(what, value, array, finite=not is_gradient)
             return
@@ -138,65 +161,22 @@ class Layer:
 
     def _plan_shapes(self, shape: Shape) -> Shape:
         """Declares the parameters for this input and returns the output's shape."""
-        self.build(shape)
-        with np.errstate(all="ignore"):
-            out = np.asarray(self.forward(np.zeros((2, *shape)), False))
-        if out.ndim < 2 or len(out) != 2 or out.size == 0:
-            raise ValueError(
-                f"forward must return an array with a row for each input row, but for shape "
-                f"{(2, *shape)} it returned {out.shape}"
-            )
-        return out.shape[1:]
+        return handwritten.plan_shapes(self, shape)
 
     def _record_forward(self, program: Program, x: Buffer) -> Buffer:
-        assert self.output_shape is not None
-        y = Buffer(self.output_shape)
-
-        def run(memory: Memory) -> None:
-            batch = memory.read(x)
-            # Predictions may overlap each other, or fall between a forward and a backward pass.
-            layer = self if program.training or program.keep_all else copy.copy(self)
-            out = layer.forward(batch, program.training)
-            memory.write(y, self._checked_result("forward", out, (len(batch), *y.shape)))
-
-        program.python(run, x, y)
-        program.has_users_pass = True
-        return y
+        return handwritten.record_forward(self, program, x)
 
     def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
         """`dx` is None where nothing needs the input's gradient."""
-
-        def run(memory: Memory) -> None:
-            batch = memory.read(dy)
-            result = self._watched_backward(batch)
-            if dx is not None:
-                memory.write(dx, self._checked_result("backward", result, (len(batch), *dx.shape)))
-
-        program.python(run, dy, dx)
-
-    def _watched_backward(self, dy: np.ndarray) -> np.ndarray:
-        """A gradient stored under another name would leave its parameter silently untrained."""
-        gradients = self.gradients
-        for name, gradient in gradients.items():
-            gradient[...], self._parameters[name].gradient_seen = 0, False
-        result = self.backward(dy)
-        for name, gradient in gradients.items():
-            if self.trainable and not (self._parameters[name].gradient_seen or gradient.any()):
-                warnings.warn(
-                    f"{type(self).__name__}.backward did not set self.d{name}, so {name} learns "
-                    "nothing from this step",
-                    stacklevel=2,
-                )
-        return result
-
-    def _checked_result(self, method: str, result: Any, shape: Shape) -> np.ndarray:
-        if np.shape(result) != shape:
-            got = "None" if result is None else f"shape {np.shape(result)}"
-            raise ValueError(f"{type(self).__name__}.{method} returned {got}; expected {shape}")
-        return np.asarray(result)
+        handwritten.record_backward(self, program, dy, dx)
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return ()
+
+
+# What any layer may have, as opposed to the attributes that a user's class adds.
+FIELDS = {*vars(Layer()), "_branches", "_seed", "_stream", "_inferences", "_batch_rows"}
+FIELDS |= {"_in_pass", "_start"}
 
 
 def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np.ndarray:
@@ -220,6 +200,12 @@ class BuiltIn(Layer):
                 "kernels; subclass fastnn.Layer instead"
             )
         cls._checks = {**super(cls, cls)._checks, **cls._checks}  # type: ignore[misc]
+        surplus = " (a layer learns the size of its input from the data)"
+        if "__init__" in vars(cls) or cls.__init__ is Layer.__init__:
+            cls.__init__ = explaining(cls.__init__, surplus)  # type: ignore[method-assign]
+
+    def build(self, input_shape: Shape) -> None:
+        raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).build(shape)")
 
     def forward(self, x: np.ndarray, training: bool = False) -> np.ndarray:
         raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).forward(x)")

@@ -18,6 +18,7 @@ from .pooling import AvgPool2D, MaxPool2D
 __all__ = ["Concat", "Inception", "Residual"]
 
 Branch = Layer | Sequence[Layer]
+DEEPEST = 64  # Python runs out of stack as it copies a model that is nested much deeper
 
 
 class Branching(BuiltIn):
@@ -27,7 +28,13 @@ class Branching(BuiltIn):
 
     def __init__(self, branches: Sequence[Branch], trainable: bool) -> None:
         lists = [[branch] if isinstance(branch, Layer) else list(branch) for branch in branches]
-        layers = iter(as_layers([layer for branch in lists for layer in branch]))
+        inside = [layer for branch in lists for layer in branch]
+        if _depth(inside) >= DEEPEST:
+            raise ValueError(
+                f"branches can be nested at most {DEEPEST} deep; list the blocks one after "
+                "another instead: [Residual(...), Residual(...)]"
+            )
+        layers = iter(as_layers(inside))
         vars(self)["_branches"] = tuple(tuple(next(layers) for _ in branch) for branch in lists)
         if not flag("trainable", trainable):
             self.trainable = False
@@ -63,6 +70,10 @@ class Branching(BuiltIn):
             )
         if total is not dx:
             program.call("reshape", total, out=dx, shape=dx.shape)
+
+
+def _depth(layers: Sequence[Any]) -> int:
+    return max((1 + _depth(x._sublayers()) for x in layers if isinstance(x, Branching)), default=0)
 
 
 class Concat(Branching):

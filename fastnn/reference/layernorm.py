@@ -22,7 +22,9 @@ def layernorm_forward(
     """Returns γ (Z - μ) / √(σ² + ε) + β, and each row's μ and σ² as columns."""
     mean = _row_means(Z)
     var = _row_means((Z - mean) ** 2)
-    return deliver((gamma * (Z - mean) / np.sqrt(var + eps) + beta, mean, var), out)
+    s = np.sqrt(var + eps)
+    s[np.isinf(s)] = np.nan  # an overflow would otherwise turn the row into a plausible β
+    return deliver((gamma * (Z - mean) / s + beta, mean, var), out)
 
 
 def layernorm_backward(

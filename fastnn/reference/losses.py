@@ -28,7 +28,8 @@ ValueAndGradient = tuple[float, np.ndarray]
 def _mean(terms: np.ndarray, slopes: np.ndarray, weights: Weights, out: Any) -> ValueAndGradient:
     if weights is not None:
         weights = weights.reshape(-1, 1)
-        terms, slopes = terms * weights, slopes * weights
+        # A row of weight 0 counts for nothing, even if its loss has overflowed.
+        terms, slopes = (np.where(weights == 0, 0, x) * weights for x in (terms, slopes))
     return float(terms.mean(dtype=np.float64)), deliver(slopes / terms.size, out)
 
 

@@ -29,6 +29,8 @@ def max_norm(W: np.ndarray, limit: float) -> None:
 
 def clip_gradients(*gradients: np.ndarray, limit: float) -> None:
     """Shrinks the gradients, taken together as one vector, to a length of at most `limit`."""
-    length = np.sqrt(sum(float((g * g).sum(dtype=np.float64)) for g in gradients))
+    largest = max((float(np.abs(g).max()) for g in gradients), default=0) or 1.0
+    scaled = [g.astype(np.float64) / largest for g in gradients]  # so that squares cannot overflow
+    length = largest * np.sqrt(sum((g * g).sum() for g in scaled))
     for gradient in gradients:
         gradient *= min(1.0, limit / (float(length) + 1e-6))

@@ -1,0 +1,44 @@
+"""Brings what earlier releases stored up to date. Nothing else knows about their formats."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Description = dict[str, Any]
+
+
+def upgraded(description: Description, read_array: Callable[[str], np.ndarray]) -> Description:
+    """The description in the present format."""
+    if description["format_version"] == 1:
+        description = _from_version_1(description, read_array)
+    return description
+
+
+def _from_version_1(old: Description, read_array: Callable[[str], np.ndarray]) -> Description:
+    new: Description = dict(old, input_names=None, output_names=None, averages=[])
+    if progress := old["progress"]:
+        # It did not count the steps that a layer sat out. Moments of zero show that it was all.
+        unmoved = [
+            name
+            for name in (_frozen_parameters(old["layers"], "layers") if old["moments"] else ())
+            if not read_array(f"moments.0.{name}").any()
+        ]
+        missed = dict.fromkeys(unmoved, progress["moment_steps"])
+        new["progress"] = progress | {"schedule_start": 0, "missed": missed}
+    return new
+
+
+def _frozen_parameters(entries: list[Description], prefix: str) -> list[str]:
+    names = []
+    for position, entry in enumerate(entries):
+        place, settings = f"{prefix}.{position}", entry["settings"]
+        if not settings["trainable"]:
+            weights = ["W", "b"][: 1 + bool(settings["bias"])] if "bias" in settings else []
+            learned = ["gamma", "beta"] if "eps" in settings else entry.get("parameters", weights)
+            names += [f"{place}.{name}" for name in learned]
+        for number, branch in enumerate(entry.get("branches", ())):
+            names += _frozen_parameters(branch, f"{place}.branches.{number}")
+    return names
