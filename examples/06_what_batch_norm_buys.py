@@ -30,11 +30,9 @@ def network(norm, seed, init="he", dropout=0.0):
     return nn.Sequential([*layers, nn.Dense(10)], seed=seed)
 
 
-def train(model, rate=0.1, batch_size=32, epochs=EPOCHS, data=(X, y)):
-    optimizer = nn.SGD(rate)
-    model.fit(
-        *data, loss="cross_entropy", optimizer=optimizer, epochs=epochs, batch_size=batch_size
-    )
+def train(model, rate=0.1, batch_size=32, epochs=EPOCHS, data=(X, y), shuffle=True):
+    settings = dict(epochs=epochs, batch_size=batch_size, shuffle=shuffle)
+    model.fit(*data, loss="cross_entropy", optimizer=nn.SGD(rate), **settings)
     return model
 
 
@@ -105,8 +103,10 @@ situations = {
     "as above": lambda seed: train(network(nn.BatchNorm, seed)),
     "10 steps in all": lambda seed: train(network(nn.BatchNorm, seed), 0.5, 1280),
     "dropout 0.3": lambda seed: train(network(nn.BatchNorm, seed, dropout=0.3)),
-    # 1,347 rows are 42 batches of 32, and one of 3.
-    "last batch of 3": lambda seed: train(network(nn.BatchNorm, seed), data=digits[:2]),
+    # 1,347 rows are 42 batches of 32, and one of 3. When it shuffles, fit evens them out.
+    "last batch of 3": lambda seed: train(
+        network(nn.BatchNorm, seed), data=digits[:2], shuffle=False
+    ),
 }
 by_statistics = {}
 print(f"\n{'statistics':16} running  population")
