@@ -98,15 +98,23 @@ by_batch = sweep(
 # weights, and they remember the last few batches most. `recompute_batch_norm` measures the
 # statistics of the final weights instead, with dropout off. It changes no weight.
 
+
 # %%
+def with_short_last_batch(seed):
+    """1,347 rows are 42 batches of 32 and one of 3, unless fit shuffles and so evens them out."""
+    model, rng = network(nn.BatchNorm, seed), np.random.default_rng(seed)
+    for _ in range(EPOCHS):
+        rows = rng.permutation(len(digits.X_train))
+        train(model, epochs=1, data=(digits.X_train[rows], digits.y_train[rows]), shuffle=False)
+    return model
+
+
 situations = {
     "as above": lambda seed: train(network(nn.BatchNorm, seed)),
     "10 steps in all": lambda seed: train(network(nn.BatchNorm, seed), 0.5, 1280),
     "dropout 0.3": lambda seed: train(network(nn.BatchNorm, seed, dropout=0.3)),
-    # 1,347 rows are 42 batches of 32, and one of 3. When it shuffles, fit evens them out.
-    "last batch of 3": lambda seed: train(
-        network(nn.BatchNorm, seed), data=digits[:2], shuffle=False
-    ),
+    "last batch of 3": with_short_last_batch,
+    "evened out": lambda seed: train(network(nn.BatchNorm, seed), data=digits[:2]),
 }
 by_statistics = {}
 print(f"\n{'statistics':16} running  population")
@@ -166,7 +174,7 @@ for ax, results, names in [
     left, right = np.transpose(list(results.values()))
     ax.bar(places - 0.2, left, 0.4, color="silver", label=names[0])
     ax.bar(places + 0.2, right, 0.4, color="C4", label=names[1])
-    ax.set_xticks(places, list(results))
+    ax.set_xticks(places, list(results), fontsize=9)
     ax.legend(loc="lower left", framealpha=1)
 fig.supylabel("test accuracy")
 fig.savefig("06_what_batch_norm_buys.png", dpi=80)
