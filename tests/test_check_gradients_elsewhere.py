@@ -174,7 +174,6 @@ def test_slips_in_a_square_linear_layer(slip):
     assert report.ok == (slip is None) and ("later step" in str(report)) == (slip is not None)
 
 
-@pytest.mark.filterwarnings("ignore:.*did not set")
 def test_a_gradient_that_is_never_set_is_wrong_even_where_it_starts_at_zero():
     class Gated(nn.Layer):
         def build(self, input_shape):
@@ -189,6 +188,25 @@ def test_a_gradient_that_is_never_set_is_wrong_even_where_it_starts_at_zero():
             return dy
 
     assert "for its shift" in str(nn.check_gradients(Gated(), X))
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_layer_that_draws_from_its_seeded_generator(forgets, training):
+    class Jitter(nn.Layer):
+        def build(self, input_shape):
+            self.add_parameter("g", np.ones(input_shape))
+
+        def forward(self, x, training):
+            self.x, self.noise = x, self.rng.normal(1, 0.3, x.shape)
+            return self.g * x * self.noise
+
+        def backward(self, dy):
+            self.dg = (dy * self.x * self.noise).sum(axis=0)
+            return dy * self.noise * (1 if forgets else self.g)
+
+    report = nn.check_gradients(Jitter(), X, training=training, samples=8)
+    assert report.ok != forgets and report.culprits == ["0"] * forgets
 
 
 class Pairs(nn.Layer):
