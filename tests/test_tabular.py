@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastnn.estimators._tabular_ensemble import blend_shares, contenders, deal_folds
-from fastnn.estimators._tabular_network import Rows
+from fastnn.estimators._tabular_ensemble import blend_shares, contenders
+from fastnn.estimators._tabular_rows import Rows
 from fastnn.estimators.tabular import TabularClassifier, TabularRegressor
 
 QUICK = {"n_estimators": 1, "max_epochs": 10, "random_state": 0}
@@ -157,6 +157,13 @@ def test_several_outputs_each_on_its_own_scale(line):
         ({}, {"y": [1, "a"] * 100}, "mixes text"),
         ({}, {"y": ["a", np.nan] * 100}, "missing values, first in row 1"),
         ({}, {"sample_weight": [-1] * 200}, "negative"),
+        ({"class_weight": {"a": 2}}, {}, r"keys \['a'\], but not the classes \[False, True\]"),
+        ({"class_weight": "even"}, {}, "class_weight must be"),
+        ({}, {"groups": [1, 2]}, "groups has shape"),
+        ({}, {"groups": "a"}, r"pass table\['a'\]"),
+        ({}, {"groups": ["a", None] * 100}, "groups contains .* first in row 1"),
+        ({}, {"groups": [7] * 200}, "Give more groups"),
+        ({}, {"sample_weight_val": [1]}, "give X_val"),
         ({}, {"X_val": [[1, 2]]}, "both X_val and y_val"),
         ({}, {"X_val": pd.DataFrame({"a": [1], "b": [2]}), "y_val": [5]}, r"lacks: \[5\]"),
     ],
@@ -204,19 +211,20 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_folds_are_stratified_and_keep_a_lone_row_in_training():
-    strata = np.repeat([0, 1, 2], [50, 10, 1])
-    masks = deal_folds(strata, 5, np.random.RandomState(0))
-    assert_array_equal(np.sum(masks, axis=0), strata < 2)
-    assert [np.bincount(strata[mask]).tolist() for mask in masks] == [[10, 2]] * 5
-
-
 def test_blend_weighs_independent_errors_by_inverse_variance():
     noise = np.random.default_rng(0).normal(size=(3, 20_000, 1))
-    rows = Rows(None, np.zeros((20_000, 1)), np.ones(20_000))
+    rows = Rows(None, np.zeros((20_000, 1)), 1, np.ones(20_000), np.arange(20_000))
     outputs = {"good": noise[0], "bad": 2 * noise[1]}
     assert blend_shares(outputs, rows) == pytest.approx({"good": 0.8, "bad": 0.2}, abs=0.01)
     assert contenders({**outputs, "as good": noise[2]}, rows) == ["good", "as good"]
+
+
+def test_the_rows_of_a_group_are_one_piece_of_evidence():
+    noise = np.repeat(np.random.default_rng(0).normal(size=(2, 10, 1)), 500, axis=1)
+    outputs, zeros = {"a": noise[0], "b": noise[1]}, np.zeros((5000, 1))
+    alone, grouped = (Rows(None, zeros, 1, np.ones(5000), np.arange(5000) // n) for n in (1, 500))
+    assert len(contenders(outputs, alone)) == 1
+    assert contenders(outputs, grouped) == ["a", "b"]
 
 
 @pytest.mark.skipif("FASTNN_DATA" not in os.environ, reason="FASTNN_DATA is not set")

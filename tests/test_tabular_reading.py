@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from table_helpers import fitted, read, schema_of
 
 from fastnn.estimators._table import Table
-from fastnn.estimators._tabular_base import target_array
 from fastnn.estimators._tabular_encoder import RAMP_HEIGHT, NumberEncoder, TableEncoder
+from fastnn.estimators._tabular_targets import target_array
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan

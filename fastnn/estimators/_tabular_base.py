@@ -6,27 +6,30 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._table import Schema, Table
-from ._table_cells import label_of
-from ._tabular_ensemble import deal_folds, fit_ensemble
-from ._tabular_network import RECIPES, Recipe, Rows
+from ._table_cells import DATE, ZONED_DATE
+from ._tabular_copies import merge_copies
+from ._tabular_ensemble import chunks, fit_ensemble
+from ._tabular_folds import validation_masks
+from ._tabular_network import RECIPES, Recipe
+from ._tabular_rows import Rows, as_columns
+from ._tabular_targets import group_numbers, weights_of_mean_one
+from ._validation_scale import require_same_scale
 
 FEWEST_ROWS = 4
 
 
 class TabularEstimator(BaseEstimator):
     """What the classifier and the regressor share: everything but the meaning of `y`."""
-
-    _loss: str
 
     def __init__(
         self,
@@ -46,72 +49,94 @@ class TabularEstimator(BaseEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Learn how to read the columns of `X`, and train the ensemble.
 
-        `X` is a pandas or polars DataFrame, or a 2-D array. Rows of `X`, `y` and `sample_weight`
-        are paired by position. Each network validates on its own random part of the rows, unless
-        `X_val` and `y_val` are given; give them when rows are ordered in time or come in groups.
+        `X` is a pandas or polars DataFrame, or a 2-D array. Its rows are paired by position with
+        those of `y`, `sample_weight` and `groups`. Each network validates on its own random part
+        of the rows. `groups` names each row's entity, such as a patient, when the model is for new
+        entities: the rows of one then stay together. When rows are ordered in time, give later
+        ones to validate on as `X_val` and `y_val`, weighted by `sample_weight_val`.
         """
-        # A failure half way must not leave the new columns beside the old networks.
-        draft = copy.copy(self)
-        draft._fit(X, y, sample_weight, X_val, y_val)
-        self.__dict__ = draft.__dict__
-        return self
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> None:
-        recipes = self._check_parameters()
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")
+        if X_val is None and sample_weight_val is not None:
+            raise ValueError("sample_weight_val weighs the rows of X_val, so give X_val and y_val.")
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        # A failure half way must not leave the new columns beside the old networks.
+        draft = copy.copy(self)
+        draft._fit(X, y, sample_weight, groups, validation)
+        self.__dict__ = draft.__dict__
+        return self
 
-        @functools.cache
-        def checked(count: int) -> tuple[np.ndarray, np.ndarray]:
-            target = self._check_target(y, "y", count)
-            weights = weights_of_mean_one(sample_weight, count)
-            self._learn_target(target, weights)
-            return target, weights
-
-        def evidence(count: int) -> tuple[np.ndarray, np.ndarray]:
-            target, weights = checked(count)
-            positions = Table(np.arange(count)[:, None], np.empty((count, 0)))
-            rows = self._rows(positions, target, weights)
-            kept = rows.table.numbers[:, 0]
-            targets, weights = np.zeros((count, rows.targets.shape[1])), np.zeros(count)
-            targets[kept], weights[kept] = rows.targets, rows.weights
-            return targets, weights
-
-        self._schema = Schema(X, self.categorical_features, type(self).__name__, evidence)
-        table = self._schema.read(X)
-        rows = self._rows(table, *checked(len(table)))
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any) -> None:
+        recipes = self._check_parameters()
+        given = self._learn_rows(X, y, sample_weight, groups)
+        rows = given[given.weights > 0]
         if len(rows) < FEWEST_ROWS:
             raise ValueError(
                 f"X has {len(rows)} sample(s) with a weight above zero, but training and "
                 f"validation need at least {FEWEST_ROWS}."
             )
+        rows = merge_copies(rows)
 
         rng = check_random_state(self.random_state)
-        if X_val is None:
-            masks = deal_folds(self._strata(rows), self.n_estimators, rng)
+        if validation is None:
+            masks = validation_masks(rows.classes, rows.groups, self.n_estimators, rng)
         else:
-            table = self._schema.read(X_val)
-            y_val = self._check_target(y_val, "y_val", len(table))
-            held_out = self._rows(table, y_val, np.ones(len(table)))
+            held_out = self._validation_rows(*validation)
+            self._require_same_scale(given.table, held_out.table)
             masks = [np.arange(len(rows) + len(held_out)) >= len(rows)] * self.n_estimators
             rows = rows.followed_by(held_out)
-        self._ensemble = fit_ensemble(
-            rows,
-            masks,
-            recipes,
-            loss=self._loss,
-            seeds=itertools.count(rng.randint(2**31)),
-            verbose=self.verbose,
-        )
+        seeds = itertools.count(rng.randint(2**31))
+        self._ensemble = fit_ensemble(rows, masks, recipes, seeds=seeds, verbose=self.verbose)
         self._publish()
+
+    def _learn_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
+        """Learn how to read `X` and `y`, and return them as read."""
+
+        @functools.cache  # the schema asks first, once it has counted the rows
+        def learn_targets(count: int) -> tuple[np.ndarray, np.ndarray]:
+            weights = weights_of_mean_one(sample_weight, count, "sample_weight")
+            return self._learn_targets(y, weights)
+
+        def evidence(count: int) -> tuple[np.ndarray, np.ndarray]:
+            targets, weights = learn_targets(count)
+            return as_columns(targets, self._n_outputs), weights
+
+        self._schema = Schema(X, self.categorical_features, type(self).__name__, evidence)
+        table = self._schema.read(X)
+        targets, weights = learn_targets(len(table))
+        return Rows(table, targets, self._n_outputs, weights, group_numbers(groups, len(table)))
+
+    def _validation_rows(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> Rows:
+        table = self._schema.read(X_val)
+        weights = weights_of_mean_one(sample_weight_val, len(table), "sample_weight_val")
+        targets, weights = self._validation_targets(y_val, weights)
+        if not weights.any():
+            raise ValueError("y_val has only classes of weight zero. Add rows of the others.")
+        return Rows(table, targets, self._n_outputs, weights, np.arange(len(table)))[weights > 0]
+
+    def _require_same_scale(self, table: Table, held_out: Table) -> None:
+        X, X_val = (np.where(np.isinf(t.numbers), np.nan, t.numbers) for t in (table, held_out))
+        if any(column.kind in (DATE, ZONED_DATE) for column in self._schema.columns):
+            # A date's sines and cosines would pass for the work of a scaler.
+            others = np.any(abs(X) > 1, axis=0) | np.any(abs(X_val) > 1, axis=0)
+            X, X_val = X[:, others], X_val[:, others]
+        require_same_scale(X, X_val)
 
     def _check_parameters(self) -> list[Recipe]:
         """Return the recipes that the parameters ask for."""
@@ -141,59 +166,24 @@ class TabularEstimator(BaseEstimator):
         self.models_ = [member.model for member in members]
         self.histories_ = [member.history for member in members]
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Any) -> Iterator[np.ndarray]:
+        """Return the ensemble's outputs, for a chunk of rows at a time."""
         check_is_fitted(self)
-        return self._ensemble.predict(self._schema.read(X))
+        return map(self._ensemble.predict, chunks(self._schema.read(X), self._n_outputs))
 
-    def _check_target(self, y: Any, name: str, rows: int) -> np.ndarray:
-        """Return `y` as an array, or say what is wrong with it."""
+    @property
+    def _n_outputs(self) -> int:
         raise NotImplementedError
 
-    def _learn_target(self, y: np.ndarray, weights: np.ndarray) -> None:
+    def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Learn how to encode `y`. Return it as the networks see it, and the rows' weights."""
         raise NotImplementedError
 
-    def _rows(self, table: Table, y: np.ndarray, weights: np.ndarray) -> Rows:
-        """Return the rows that count, with `y` as the networks see it."""
+    def _validation_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the same for `y_val`."""
         raise NotImplementedError
-
-    def _strata(self, rows: Rows) -> np.ndarray:
-        return np.zeros(len(rows), dtype=int)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def target_array(y: Any, name: str, rows: int) -> np.ndarray:
-    # NumPy would turn a NaN in a list of strings into the label "nan".
-    array = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
-    if isinstance(y, str):
-        raise ValueError(
-            f"{name} must hold the targets, not a column's name: pass table[{y!r}], and drop that "
-            "column from the features."
-        )
-    if array.ndim == 0 or len(array) != rows:
-        raise ValueError(f"{name} has shape {array.shape}, but its table has {rows} rows.")
-    if array.dtype == object:
-        gaps = np.array([not isinstance(v, str) and not label_of(v) for v in array.flat])
-    else:
-        gaps = array != array
-    if gaps.any():
-        row = np.argwhere(gaps.reshape(array.shape))[0, 0]
-        raise ValueError(
-            f"{name} contains NaN or other missing values, first in row {row}. Drop those rows."
-        )
-    return array
-
-
-def weights_of_mean_one(weights: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
-    """Return weights with a mean of 1."""
-    if weights is None:
-        return np.ones(rows)
-    weights = check_array(weights, dtype=np.float64, ensure_2d=False, input_name=name)
-    if weights.shape != (rows,):
-        raise ValueError(f"{name} has shape {weights.shape}, but X has {rows} rows.")
-    if weights.min() < 0 or weights.max() == 0:
-        raise ValueError(f"{name} must have no negative weights, and not all weights zero.")
-    return weights / weights.mean()

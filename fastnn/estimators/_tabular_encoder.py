@@ -1,21 +1,24 @@
 """From numbers and category codes to the matrix that a network sees.
 
 Every network has its own encoder, fitted on that network's training rows, so nothing about its
-validation rows reaches it.
+validation rows reaches it. Rows count by their weights in all that it learns.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
-from sklearn.model_selection import KFold
-from sklearn.preprocessing import OneHotEncoder, TargetEncoder
+from numpy.typing import ArrayLike
+from sklearn.model_selection import GroupKFold
 
 from ._table import Table
+from ._tabular_lookups import LabelFlags, MeanTargets, exact_values_matter, without_rounding_twins
+from ._tabular_rows import with_lone_labels_apart
 
 LARGEST = 1e100  # infinities become this, and are then outliers like any other
 CLIP = 3.0  # scaled numbers approach ±CLIP, in interquartile ranges
 RAMP_HEIGHT = 0.4  # below 1, so that a column's many ramps do not drown its plain value
-ONE_HOT_WIDTH = 32  # rarer categories share the last column
 MANY_CATEGORIES = 16  # above this a column is also encoded by its mean target
 
 
@@ -26,22 +29,29 @@ class NumberEncoder:
     of Gorishniy and others, 2022). One weight per ramp draws any curve, steps included.
     """
 
-    def __init__(self, x: np.ndarray, bins: int) -> None:
-        known = x[~np.isnan(x)]
-        self.flags_gaps = 0 < len(known) < len(x)
-        values, counts = np.unique(known, return_counts=True)
+    def __init__(self, x: np.ndarray, bins: int, weights: np.ndarray | None = None) -> None:
+        known = ~np.isnan(x)
+        self.flags_gaps = bool(0 < known.sum() < len(x))
+        values, index = np.unique(x[known], return_inverse=True)
         self.varies = len(values) > 1
         self.edges = np.empty(0)
         if not self.varies:
             return
 
-        low, self.median, high = np.quantile(known, [0.25, 0.5, 0.75])
-        # A column that is mostly one value has no interquartile range.
-        self.spread = high - low or np.median(np.abs(known[known != self.median] - self.median))
+        mass = np.bincount(index, None if weights is None else weights[known])
+        low, self.median, high = _quantiles(values, mass, [0.25, 0.5, 0.75])
+        self.spread = high - low
+        if not self.spread:  # the column is mostly one value
+            distances = abs(values - self.median)
+            others = np.argsort(distances)[1:]
+            self.spread = _quantiles(distances[others], mass[others], 0.5)
         self.deviation = 1.0
         if len(values) > 2:
-            self.deviation = max(self._squash(known).std(), 0.3)
-            self.edges = _bin_edges(values, counts, bins) if bins else self.edges
+            self.deviation = max(_mean_and_deviation(self._squash(values), mass)[1], 0.3)
+        if len(values) > 2 and bins:
+            # Ties are damped, so that a column of mostly zeros still gets bins elsewhere.
+            damped = mass / np.sqrt(np.bincount(index))
+            self.edges = np.unique(_quantiles(values, damped, np.linspace(0, 1, bins + 1)))
 
     def transform(self, x: np.ndarray) -> list[np.ndarray]:
         gaps = np.isnan(x)
@@ -70,38 +80,31 @@ class TableEncoder:
         self.bins = bins
         self.seed = seed
 
-    def fit_transform(self, table: Table, targets: np.ndarray) -> np.ndarray:
+    def fit_transform(
+        self,
+        table: Table,
+        targets: np.ndarray,
+        weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Learn the encoding. `targets` is (rows, outputs): one-hot classes or scaled numbers."""
-        numbers = table.numbers.clip(-LARGEST, LARGEST)
-        self.numbers = [NumberEncoder(x, self.bins) for x in numbers.T]
-        self.one_hot = OneHotEncoder(
-            min_frequency=3,
-            max_categories=ONE_HOT_WIDTH,
-            handle_unknown="infrequent_if_exist",
-            sparse_output=False,
-            dtype=np.float32,
-        )
-        if table.codes.size:
-            self.one_hot.fit(table.codes)
+        weights = np.ones(len(table)) if weights is None else weights / weights.mean()
+        groups = np.arange(len(table)) if groups is None else groups
+        targets = _informative_columns(targets, weights)
+        table = Table(table.numbers.clip(-LARGEST, LARGEST), with_lone_labels_apart(table.codes))
+        for x in table.numbers.T:
+            x[:] = without_rounding_twins(x)
 
-        targets = _informative_columns(targets)
+        self.numbers = [NumberEncoder(x, self.bins, weights) for x in table.numbers.T]
+        self.one_hot = LabelFlags(table.codes, weights, groups)
         self.keyed_codes = [len(np.unique(x)) > MANY_CATEGORIES for x in table.codes.T]
         self.keyed_numbers = [
-            _exact_values_matter(x, targets, encoder.edges)
-            for x, encoder in zip(numbers.T, self.numbers, strict=True)
+            exact_values_matter(x, encoder.edges, targets, weights, groups)
+            for x, encoder in zip(table.numbers.T, self.numbers, strict=True)
         ]
-        keys = self._keys(table)
-        self.target_means = _fit_target_means(keys, targets) if keys.size else []
-
-        # A row's own target must stay out of its encoding, or the network learns to copy it.
-        means = np.empty((len(table), keys.shape[1] * len(self.target_means)))
-        if means.size:
-            for others, rows in KFold(5, shuffle=True, random_state=self.seed).split(keys):
-                encoders = _fit_target_means(keys[others], targets[others])
-                means[rows] = np.hstack([encoder.transform(keys[rows]) for encoder in encoders])
-
+        means = self._learn_target_means(self._keys(table), targets, weights, groups)
         matrix = self._assemble(table, [means])
-        self.centre = matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.centre = (np.einsum("i,ij", weights, matrix) / len(table)).astype(np.float32)
         matrix -= self.centre
         return matrix
 
@@ -110,6 +113,26 @@ class TableEncoder:
         matrix = self._assemble(table, [encoder.transform(keys) for encoder in self.target_means])
         matrix -= self.centre
         return matrix
+
+    def _learn_target_means(
+        self, keys: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """Learn the look-ups, and return the mean targets that the training rows are to see."""
+        columns = range(keys.shape[1] if targets.size else 0)
+
+        def learned_on(rows: np.ndarray | slice) -> list[MeanTargets]:
+            data = keys[rows], targets[rows], weights[rows], groups[rows]
+            return [MeanTargets(j, *data, exact=j < sum(self.keyed_codes)) for j in columns]
+
+        self.target_means = learned_on(slice(None))
+        means = np.zeros((len(keys), len(columns) * targets.shape[1]))
+        folds = min(5, len(np.unique(groups)))
+        if means.size and folds > 1:
+            # A group's own targets must stay out of its encoding, or the network copies them.
+            splitter = GroupKFold(folds, shuffle=True, random_state=self.seed)
+            for others, rows in splitter.split(keys, groups=groups):
+                means[rows] = np.hstack([m.transform(keys[rows]) for m in learned_on(others)])
+        return means
 
     def _keys(self, table: Table) -> np.ndarray:
         """Return the columns whose values are looked up in a table of mean targets."""
@@ -122,49 +145,29 @@ class TableEncoder:
             parts += encoder.transform(x.clip(-LARGEST, LARGEST))
         if table.codes.size:
             parts.append(self.one_hot.transform(table.codes))
-        if not any(part.size for part in parts):  # the network still learns the mean target
-            parts.append(np.zeros(len(table)))
-        columns = [part[:, None] if part.ndim == 1 else part for part in parts]
+        columns = [np.asarray(part).reshape(len(table), -1) for part in parts]
+        if not any(part.size for part in columns):  # the network still learns the mean target
+            columns.append(np.zeros((len(table), 1)))
         matrix = np.empty((len(table), sum(part.shape[1] for part in columns)), np.float32)
         return np.concatenate(columns, axis=1, out=matrix)
 
 
-def _bin_edges(values: np.ndarray, counts: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles with ties damped, so that a column of mostly zeros still gets bins elsewhere."""
-    mass = np.cumsum(np.sqrt(counts))
-    ends = np.searchsorted(mass, np.linspace(0, mass[-1], bins + 1))
-    return np.unique(values[ends])
+def _quantiles(values: np.ndarray, mass: np.ndarray, levels: ArrayLike) -> np.ndarray:
+    """Return the first of the sorted `values` at which each share of the mass is reached."""
+    reached = np.cumsum(mass)
+    return values[np.searchsorted(reached, np.multiply(levels, reached[-1]))]
 
 
-def _informative_columns(targets: np.ndarray, most: int = 8) -> np.ndarray:
+def _mean_and_deviation(x: np.ndarray, weights: np.ndarray) -> tuple[Any, Any]:
+    mean = np.average(x, axis=0, weights=weights)
+    return mean, np.sqrt(np.average((x - mean) ** 2, axis=0, weights=weights))
+
+
+def _informative_columns(targets: np.ndarray, weights: np.ndarray, most: int = 8) -> np.ndarray:
     """Return the target columns that vary most, standardized, leaving out repeats."""
     if targets.shape[1] == 2 and np.all(targets.sum(axis=1) == 1):
         targets = targets[:, 1:]  # two classes say the same thing twice
-    deviations = targets.std(axis=0, dtype=np.float64)
-    kept = [j for j in np.argsort(-deviations, kind="stable")[:most] if deviations[j] > 0]
-    return (targets[:, kept] - targets[:, kept].mean(axis=0)) / deviations[kept]
-
-
-def _fit_target_means(keys: np.ndarray, targets: np.ndarray) -> list[TargetEncoder]:
-    return [TargetEncoder(target_type="continuous", smooth=10.0).fit(keys, y) for y in targets.T]
-
-
-def _exact_values_matter(x: np.ndarray, targets: np.ndarray, edges: np.ndarray) -> bool:
-    """Tell whether a number acts as a code: 7,688 predicts something that 7,700 does not.
-
-    This is an F test of one mean target per distinct value against one per bin.
-    """
-    known = ~np.isnan(x)
-    x, targets = x[known], targets[known]
-    if not len(edges) or not len(edges) < len(np.unique(x)) < len(x) / 20:
-        return False
-    by_bin, bins = _unexplained(targets, np.searchsorted(edges, x))
-    by_value, values = _unexplained(targets, x)
-    return (by_bin - by_value) / (values - bins) > 3 * by_value / (len(x) - values)
-
-
-def _unexplained(targets: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
-    """Return the sum of squares around each group's mean, and the number of groups."""
-    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    squares = sum(np.sum((y - (np.bincount(index, y) / sizes)[index]) ** 2) for y in targets.T)
-    return float(squares), len(sizes)
+    means, deviations = _mean_and_deviation(targets, weights)
+    varies = np.ptp(targets, axis=0) * deviations > 0
+    kept = [j for j in np.argsort(-deviations, kind="stable")[:most] if varies[j]]
+    return (targets[:, kept] - means[kept]) / deviations[kept]

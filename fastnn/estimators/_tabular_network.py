@@ -19,36 +19,10 @@ from ..regularizers import L1
 from ..schedules import OneCycle
 from ._table import Table
 from ._tabular_encoder import TableEncoder
+from ._tabular_rows import Rows
 
 MOST_RAMPS = 768  # over all columns, which bounds the first layer's cost
 MOST_RAMP_CELLS = 2**28  # rows × ramps: one gigabyte
-
-
-@dataclass
-class Rows:
-    """A table with what is to be learned from it."""
-
-    table: Table
-    targets: np.ndarray  # (rows, outputs): one-hot classes or standardized numbers
-    weights: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def __getitem__(self, rows: np.ndarray) -> Rows:
-        return Rows(self.table[rows], self.targets[rows], self.weights[rows])
-
-    def followed_by(self, other: Rows) -> Rows:
-        table = Table(
-            np.vstack([self.table.numbers, other.table.numbers]),
-            np.vstack([self.table.codes, other.table.codes]),
-        )
-        targets = np.vstack([self.targets, other.targets])
-        return Rows(table, targets, np.append(self.weights, other.weights))
-
-    @property
-    def sample_weight(self) -> np.ndarray | None:
-        return self.weights if np.ptp(self.weights) > 0 else None
 
 
 @dataclass(frozen=True)
@@ -113,23 +87,25 @@ RECIPES = (
 class Member:
     """One network with its own encoder. It is trained when made, and keeps its best epoch."""
 
-    def __init__(self, recipe: Recipe, training: Rows, validation: Rows, loss: str, seed: int):
-        self.classifies = loss == "cross_entropy"
+    def __init__(self, recipe: Recipe, training: Rows, validation: Rows, seed: int) -> None:
+        self.classifies = training.has_classes
         self.encoder = TableEncoder(recipe.bins(training.table), seed)
-        X = self.encoder.fit_transform(training.table, training.targets)
+        X = self.encoder.fit_transform(
+            training.table, training.target_columns, training.weights, training.groups
+        )
         X_val = self.encoder.transform(validation.table)
 
         batch_size = choose_batch_size(len(X))
         steps_per_epoch = math.ceil(len(X) / batch_size)
         epochs = recipe.epochs or choose_epochs(steps_per_epoch)
         cycle = OneCycle(recipe.lr, epochs * steps_per_epoch, rise=0.2)
-        layers = recipe.layers(len(X), X.shape[1], training.targets.shape[1])
+        layers = recipe.layers(len(X), X.shape[1], training.outputs)
         self.model = Sequential(layers, seed=seed)
         self.history = self.model.fit(
             X,
             training.targets,
             sample_weight=training.sample_weight,
-            loss=loss,
+            loss="cross_entropy" if self.classifies else "mse",
             optimizer=Adam(cycle, betas=(0.9, 0.95), weight_decay=0.02),
             epochs=epochs,
             batch_size=batch_size,

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags, check_array
 
-from ._table import Table
-from ._tabular_base import TabularEstimator, target_array, weights_of_mean_one
-from ._tabular_network import Rows
+from ._tabular_base import TabularEstimator
+from ._tabular_targets import (
+    class_labels,
+    column_names,
+    in_order_of,
+    target_array,
+    weights_of_classes,
+)
 
 __all__ = ["TabularClassifier", "TabularRegressor"]
 
@@ -51,8 +54,6 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     n_features_in_, feature_names_in_ : as in scikit-learn.
     """
 
-    _loss = "cross_entropy"
-
     def __init__(
         self,
         *,
@@ -76,48 +77,39 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class, with shape (rows, classes)."""
-        probabilities = self._outputs(X)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
+        return np.concatenate([p / p.sum(axis=1, keepdims=True) for p in self._outputs(X)])
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable label of each row."""
-        most_probable = self._outputs(X).argmax(axis=1)
+        most_probable = np.concatenate([p.argmax(axis=1) for p in self._outputs(X)])
         return self.classes_[most_probable]
 
-    def _check_target(self, y: Any, name: str, rows: int) -> np.ndarray:
-        labels = column_or_1d(target_array(y, name, rows), warn=True)
-        if labels.dtype == object:
-            if len({isinstance(label, str) for label in labels}) > 1:
-                raise ValueError(f"{name} mixes text with other labels. Convert it to one type.")
-            if not isinstance(labels[0], str):  # integers or booleans held as objects
-                labels = np.array(labels.tolist())
-        check_classification_targets(labels)
-        return labels
+    @property
+    def _n_outputs(self) -> int:
+        return len(self.classes_)
 
-    def _learn_target(self, y: np.ndarray, weights: np.ndarray) -> None:
-        self.classes_ = np.unique(y)
+    def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels = class_labels(y, "y", len(weights))
+        self.classes_, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class only, {self.classes_.tolist()}; two are needed.")
-        present = np.isin(self.classes_, y[weights > 0])
-        counted = weights > 0
-        self._class_weights = np.zeros(len(self.classes_))
-        self._class_weights[present] = compute_class_weight(
-            self.class_weight,
-            classes=self.classes_[present],
-            y=y[counted],
-            sample_weight=weights[counted],
-        )
-        weights_of_mean_one(self._class_weights, len(self.classes_), "class_weight")
+        if (lone := np.sum(sizes == 1)) > max(100, 0.9 * len(labels)):
+            raise ValueError(
+                f"{lone} of the {len(labels)} labels in y occur once only, such as "
+                f"{self.classes_[sizes == 1].tolist()[0]!r}, so they are not classes. Is y the "
+                "right column? For amounts, convert it to numbers and use TabularRegressor."
+            )
+        totals = np.bincount(numbers, weights)
+        self._class_weights = weights_of_classes(self.class_weight, self.classes_, totals)
+        return numbers, weights * self._class_weights[numbers]
 
-    def _rows(self, table: Table, y: np.ndarray, weights: np.ndarray) -> Rows:
-        if unknown := set(y.tolist()) - set(self.classes_.tolist()):
+    def _validation_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        labels = class_labels(y, "y_val", len(weights)).tolist()
+        number_of = {label: number for number, label in enumerate(self.classes_.tolist())}
+        if unknown := set(labels) - set(number_of):
             raise ValueError(f"y_val has labels that y lacks: {sorted(unknown, key=str)[:5]}.")
-        one_hot = y[:, None] == self.classes_
-        weights = weights * (one_hot @ self._class_weights)
-        return Rows(table, one_hot.astype(np.float32), weights)[weights > 0]
-
-    def _strata(self, rows: Rows) -> np.ndarray:
-        return rows.targets.argmax(axis=1)
+        numbers = np.array([number_of[label] for label in labels])
+        return numbers, weights * self._class_weights[numbers]
 
 
 class TabularRegressor(RegressorMixin, TabularEstimator):
@@ -128,37 +120,53 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     `histories_` are in those units; predictions are in the units of `y`.
     """
 
-    _loss = "mse"
+    _target_names: list[Hashable] | None = None  # if `y` was a DataFrame of several columns
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with shape (rows,) or, if `y` was 2-D, (rows, outputs)."""
-        predictions = self._outputs(X) * self._deviation + self._mean
+        predictions = np.concatenate(list(self._outputs(X))) * self._deviation + self._mean
         return predictions.reshape(len(predictions), *self._mean.shape)
 
-    def _check_target(self, y: Any, name: str, rows: int) -> np.ndarray:
-        array = target_array(y, name, rows)
-        if array.dtype.kind in "Mm":
-            raise ValueError(f"{name} holds dates or durations. Convert it to a number of days.")
-        try:
-            return check_array(array, dtype=np.float64, ensure_2d=False, input_name=name)
-        except ValueError as error:
-            raise ValueError(f"{name} must hold finite numbers: {error}") from None
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R². The columns of a DataFrame `y` are matched by name."""
+        return super().score(X, in_order_of(self._target_names, y, "y"), sample_weight)
 
-    def _learn_target(self, y: np.ndarray, weights: np.ndarray) -> None:
-        self._mean = np.asarray(np.average(y, axis=0, weights=weights))
-        self._deviation = np.sqrt(np.average((y - self._mean) ** 2, axis=0, weights=weights))
+    @property
+    def _n_outputs(self) -> int:
+        return self._mean.size
+
+    def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        amounts, kept = _amounts(y, "y", len(weights)), weights > 0
+        self._target_names = column_names(y)
+        self._mean = np.asarray(np.average(amounts[kept], axis=0, weights=weights[kept]))
+        squares = (amounts[kept] - self._mean) ** 2
+        self._deviation = np.sqrt(np.average(squares, axis=0, weights=weights[kept]))
         if not np.isfinite(self._deviation).all():
             raise ValueError("y is too large to square. Divide it by a constant.")
+        return self._standardized(amounts, weights), weights
 
-    def _rows(self, table: Table, y: np.ndarray, weights: np.ndarray) -> Rows:
-        if y[0].size != self._mean.size:
-            raise ValueError(f"y_val has {y[0].size} outputs, but y has {self._mean.size}.")
-        kept = weights > 0
-        centred = y.reshape(len(y), -1)[kept] - self._mean
-        scaled = centred / np.where(self._deviation > 0, self._deviation, 1)
-        return Rows(table[kept], scaled.astype(np.float32), weights[kept])
+    def _validation_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        amounts = _amounts(in_order_of(self._target_names, y, "y_val"), "y_val", len(weights))
+        if amounts[0].size != self._n_outputs:
+            raise ValueError(f"y_val has {amounts[0].size} outputs, but y has {self._n_outputs}.")
+        return self._standardized(amounts, weights), weights
+
+    def _standardized(self, amounts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return shape (rows, outputs), with 0 in the rows of weight 0, whatever they held."""
+        centred = np.where(weights[:, None] > 0, amounts.reshape(len(amounts), -1) - self._mean, 0)
+        return (centred / np.where(self._deviation > 0, self._deviation, 1)).astype(np.float32)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _amounts(y: Any, name: str, rows: int) -> np.ndarray:
+    array = target_array(y, name, rows)
+    if array.dtype.kind in "Mm":
+        raise ValueError(f"{name} holds dates or durations. Convert it to a number of days.")
+    try:
+        return check_array(array, dtype=np.float64, ensure_2d=False, input_name=name)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold finite numbers: {error}") from None

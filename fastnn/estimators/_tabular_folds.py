@@ -1,0 +1,42 @@
+"""Which rows each network validates on."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+LARGE_TABLE = 5_000  # rows; from here a tenth is enough to validate on
+
+
+def validation_masks(
+    classes: np.ndarray, groups: np.ndarray, rounds: int, rng: np.random.RandomState
+) -> list[np.ndarray]:
+    """Return a mask for each round. Groups stay whole, and every class keeps rows to train on."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    folds = min(5 if len(groups) < LARGE_TABLE else 10, groups.max() + 1)
+    masks = []
+    if folds > 1:
+        # StratifiedGroupKFold takes time for every group, and here most are single rows.
+        strata = _strata_of_groups(classes, groups, folds)
+        for _, fold in StratifiedKFold(folds, shuffle=True, random_state=rng).split(strata, strata):
+            held_out = np.isin(groups, fold)
+            needed = groups[~np.isin(classes, classes[~held_out])]
+            masks.append(held_out & ~np.isin(groups, needed))
+    masks = [mask for mask in masks if mask.any()]
+    if not masks:
+        raise ValueError(
+            "No rows are left to validate on: that takes two rows or groups of the same class, or "
+            "two groups for numeric targets. Give more groups or rows, or X_val and y_val."
+        )
+    return list(itertools.islice(itertools.cycle(masks), rounds))
+
+
+def _strata_of_groups(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
+    """A group counts for its rarest class. Strata too small for every fold join the largest."""
+    rarest_first = np.argsort(np.bincount(classes)[classes], kind="stable")
+    _, first = np.unique(groups[rarest_first], return_index=True)
+    strata = classes[rarest_first[first]]
+    sizes = np.bincount(strata)
+    return np.where(sizes[strata] >= folds, strata, sizes.argmax())
