@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import inspect
 from typing import Any
 
@@ -92,8 +93,14 @@ def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) ->
     sizes = np.bincount(classes)
     spare, exact = np.maximum(sizes - 1, 0), sizes * (wanted / len(classes))
     counts = np.minimum(exact.astype(int), spare)
+    # Each row left over goes to the class that is furthest below its share.
+    queue = [(counts[k] - exact[k], k) for k in np.flatnonzero(counts < spare).tolist()]
+    heapq.heapify(queue)
     for _ in range(min(wanted, spare.sum()) - counts.sum()):
-        counts[np.where(counts < spare, exact - counts, -np.inf).argmax()] += 1
+        _, k = heapq.heappop(queue)
+        counts[k] += 1
+        if counts[k] < spare[k]:
+            heapq.heappush(queue, (counts[k] - exact[k], k))
 
     by_class = np.argsort(classes, kind="stable")
     mask = np.zeros(len(classes), bool)
