@@ -170,3 +170,22 @@ def test_a_pipeline_is_drawn_as_the_network_at_its_end():
     pipeline = make_pipeline(StandardScaler(), mlp).fit(X, y)
     assert list(nn.plot.training_curves(pipeline).lines[0].get_ydata()) == mlp.history_["loss"]
     assert nn.plot.weight_histogram(pipeline).patches[0].get_data().values.sum() == 2 * 3 + 3
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_decision_boundary_matches_columns_by_name(library):
+    table, points = (
+        pytest.importorskip(library).DataFrame,
+        np.random.default_rng(0).normal(size=(99, 2)),
+    )
+    a, b = points.T
+    network = nn.Sequential([nn.Dense(1)], seed=0)
+    fitting = dict(loss="binary_cross_entropy", optimizer=nn.Adam(0.1), epochs=30)
+    network.fit(table({"a": a, "b": b}), a > 0, **fitting)
+    estimator = nn.MLPClassifier((), solver="lbfgs", random_state=0).fit(
+        table({"a": a, "b": b}), a > 0
+    )
+    for model in (network, estimator):
+        ax = nn.plot.decision_boundary(model, table({"b": b, "a": a}), resolution=20)
+        line = ax.collections[-1].get_paths()[0].vertices
+        assert ax.get_ylabel() == "a" and abs(line[:, 1]).max() < 0.5 and np.ptp(line[:, 0]) > 3

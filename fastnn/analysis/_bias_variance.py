@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from sklearn import config_context, get_config
 from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import FitFailedWarning
 
-from .._checks import whole_number
-from ._decomposition import BiasVariance, TradeOff
+from .._columns import in_order
+from .._labels import require_complete
+from ._decomposition import BiasVariance, TradeOff, unknown_like
 from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
-from ._truth import Reference, SquaredReference, ZeroOneReference, count_rows, per_row
-from ._work import limit_threads, may_use_threads, progress_bar, quietly
-
-Sampler = Callable[[np.random.Generator], tuple[Any, Any]]
+from ._rows import count_rows
+from ._threads import Workers
+from ._training_sets import Round, Sampler, TrainingSets
+from ._truth import Reference, SquaredReference, ZeroOneReference, per_row
+from ._work import fit_with_groups, limit_threads, may_use_threads, progress_bar, quietly
 
 
 def bias_variance(
@@ -30,6 +36,7 @@ def bias_variance(
     truth: Callable[[Any], Any] | None = None,
     X_train: Any = None,
     y_train: Any = None,
+    groups: Any = None,
     loss: str | None = None,
     noise_variance: Any = None,
     rounds: int = 200,
@@ -40,8 +47,9 @@ def bias_variance(
     """Bias and variance at each row of `X_test`, from a fresh model in each of `rounds` rounds.
 
     Training sets come from `sample(rng)`, which returns a new (X, y), or by bootstrap from
-    `X_train` and `y_train`. Predictions are compared with `truth(X)`, which is E(y | x), or with
-    `y_test`; labels are noisy, so the result then says "bias² + noise".
+    `X_train` and `y_train`: of single rows, or of whole `groups`, given as a label for each row.
+    Predictions are compared with `truth(X)`, which is E(y | x), or with `y_test`; labels are noisy,
+    so the result then says "bias² + noise".
 
     `loss` is "squared" or "0-1", by default the latter for classifiers. For 0-1 loss, `truth`
     gives the second class's probability, a column for each class, or the best label. Under
@@ -51,9 +59,12 @@ def bias_variance(
     training sets, as one average over x. A `random_state` of None gets a new seed in each round,
     so the variance includes that of the first weights; an integer is kept.
     """
-    sample = _sampler(sample, X_train, y_train)
-    reference = _reference(estimator, X_test, y_test, truth, loss, noise_variance)
-    return _study([fresh_copy(estimator)], sample, reference, rounds, seed, n_jobs, progress)[0]
+    estimator = fresh_copy(estimator)
+    sets = TrainingSets(estimator, sample, X_train, y_train, groups, rounds, seed)
+    reference = _reference(estimator, sets, X_test, y_test, truth, loss, noise_variance)
+    return reference.decompose(
+        np.array(_predictions([estimator], sets, reference, n_jobs, progress))
+    )
 
 
 def bias_variance_curve(
@@ -67,6 +78,7 @@ def bias_variance_curve(
     truth: Callable[[Any], Any] | None = None,
     X_train: Any = None,
     y_train: Any = None,
+    groups: Any = None,
     loss: str | None = None,
     noise_variance: Any = None,
     rounds: int = 200,
@@ -77,34 +89,50 @@ def bias_variance_curve(
     """`bias_variance` for each of `values` of one hyper-parameter, on the same training sets.
 
     `parameter` is any name that `set_params` takes, or for an MLP "width", "depth", "rate",
-    "optimizer" or "epochs".
+    "optimizer" or "epochs". A value that diverges or fails in any round gets NaN, and a warning.
     """
-    values, sample = as_values("values", values), _sampler(sample, X_train, y_train)
-    require_effect(fresh_copy(estimator), [parameter])
+    estimator, values = fresh_copy(estimator), as_values("values", values)
+    require_effect(estimator, [parameter])
     variants = [set_parameters(fresh_copy(estimator), {parameter: value}) for value in values]
-    reference = _reference(estimator, X_test, y_test, truth, loss, noise_variance)
-    results = _study(variants, sample, reference, rounds, seed, n_jobs, progress)
-    return TradeOff(parameter, values, results)
+    sets = TrainingSets(estimator, sample, X_train, y_train, groups, rounds, seed)
+    reference = _reference(estimator, sets, X_test, y_test, truth, loss, noise_variance)
+    outcomes = _predictions(variants, sets, reference, n_jobs, progress)
 
-
-def _sampler(sample: Sampler | None, X: Any, y: Any) -> Sampler:
-    if (X is None) != (y is None) or (sample is None) == (X is None):
-        raise ValueError("give either sample, a function of rng, or X_train and y_train")
-    if sample is not None:
-        return sample
-    X, y = indexable(X, y)
-
-    def bootstrap(rng: np.random.Generator) -> tuple[Any, Any]:
-        rows = rng.integers(count_rows(X), size=count_rows(X))
-        return _safe_indexing(X, rows), _safe_indexing(y, rows)
-
-    return bootstrap
+    results, errors = {}, {}
+    for i in range(len(values)):
+        own = outcomes[i :: len(values)]
+        if failures := [outcome for outcome in own if isinstance(outcome, Exception)]:
+            errors[i] = failures[0]
+        else:
+            results[i] = reference.decompose(np.array(own))
+    if not results:
+        raise errors[0]
+    for i, error in errors.items():
+        message = f"{parameter}={values[i]!r} has no result: {error}"
+        warnings.warn(message, FitFailedWarning, stacklevel=2)
+    unknown = unknown_like(results[min(results)])
+    return TradeOff(parameter, values, [results.get(i, unknown) for i in range(len(values))])
 
 
 def _reference(
-    estimator: Any, X_test: Any, y_test: Any, truth: Any, loss: str | None, noise_variance: Any
+    estimator: Any,
+    sets: TrainingSets,
+    X_test: Any,
+    y_test: Any,
+    truth: Any,
+    loss: str | None,
+    noise_variance: Any,
 ) -> Reference:
-    classifies = is_classifier(fresh_copy(estimator))
+    X_test = in_order("X_test", X_test, sets.X_names)
+    if y_test is not None:
+        require_complete("y_test", y_test)
+        y_test = in_order("y_test", y_test, sets.y_names)
+    if callable(given := truth):
+
+        def truth(X: Any) -> Any:
+            return in_order("truth(X)", given(X), sets.y_names)
+
+    classifies = is_classifier(estimator)
     if loss == "squared" or (loss is None and not classifies):
         return SquaredReference(X_test, y_test, truth, noise_variance)
     if loss not in (None, "0-1"):
@@ -114,37 +142,27 @@ def _reference(
     return ZeroOneReference(X_test, y_test, truth)
 
 
-def _study(
-    variants: list[Any],
-    sample: Sampler,
-    reference: Reference,
-    rounds: int,
-    seed: int,
-    n_jobs: int | None,
-    progress: bool,
-) -> list[BiasVariance]:
-    rounds, seed = whole_number("rounds", rounds, 2), whole_number("seed", seed, 0)
+def _predictions(
+    variants: list[Any], sets: TrainingSets, reference: Reference, n_jobs: int | None, shown: bool
+) -> list[Any]:
+    """Round by round, each variant's. Where there are several, an error takes a failure's place."""
     threaded, numeric = (
         may_use_threads(variants[0], n_jobs),
         isinstance(reference, SquaredReference),
     )
-    settings = (reference.X_test, numeric, threaded, os.getpid())
+    job = _Job(reference.X_test, numeric, threaded, keeps_errors=len(variants) > 1)
 
     def fits() -> Iterator[Any]:
-        # Drawn here, in order and only as workers ask, so `sample` never has to travel.
-        for stream in np.random.SeedSequence(seed).spawn(rounds):
-            rng = np.random.default_rng(stream)
-            model_seed, (X, y) = int(rng.integers(2**31)), sample(rng)
-            reference.observe(X, y)
+        for one in sets:  # drawn here, so `sample` never has to travel
+            reference.observe(one.X, one.y)
             for variant in variants:
                 bar.update()
-                yield delayed(_fit_and_predict)(variant, model_seed, X, y, *settings)
+                yield delayed(job.run)(variant, one)
 
     prefer = "threads" if all(map(_trains_without_python, variants)) else None
-    with progress_bar(rounds * len(variants), progress) as bar, limit_threads(threaded), quietly():
-        predictions = Parallel(n_jobs, prefer=prefer)(fits())
-    step = len(variants)
-    return [reference.decompose(np.array(predictions[i::step])) for i in range(step)]
+    bar = progress_bar(len(sets) * len(variants), shown)
+    with bar, limit_threads(threaded), quietly(), job.workers:
+        return Parallel(n_jobs, prefer=prefer)(fits())
 
 
 def _trains_without_python(estimator: Any) -> bool:
@@ -156,21 +174,37 @@ def _trains_without_python(estimator: Any) -> bool:
     )
 
 
-def _fit_and_predict(
-    estimator: Any,
-    seed: int,
-    X: Any,
-    y: Any,
-    X_test: Any,
-    numeric: bool,
-    threaded: bool,
-    caller: int,
-) -> np.ndarray:
-    # Threads share the caller's warning filters, and must not each save and restore them.
-    with limit_threads(threaded), nullcontext() if os.getpid() == caller else quietly():
-        model = fill_seeds(fresh_copy(estimator), seed).fit(X, y)
-        if not (numeric and is_classifier(model)):
-            return per_row("predict", model.predict(X_test), count_rows(X_test))
+@dataclass
+class _Job:
+    """What a worker needs to fit a model and predict the test rows."""
+
+    X_test: Any
+    numeric: bool
+    threaded: bool
+    keeps_errors: bool
+    workers: Workers = field(default_factory=Workers)
+    config: dict[str, Any] = field(default_factory=get_config)
+    caller: int = field(default_factory=os.getpid)
+
+    def run(self, estimator: Any, one: Round) -> np.ndarray | Exception:
+        # Threads share the caller's warning filters, and must not each save and restore them.
+        filters = nullcontext() if os.getpid() == self.caller else quietly()
+        with self.workers.fitting(), limit_threads(self.threaded), filters:
+            try:
+                with config_context(**self.config):
+                    return self._fit_and_predict(estimator, one)
+            except (FloatingPointError, ValueError) as error:
+                if not self.keeps_errors:
+                    raise
+                return error.with_traceback(None)  # which would keep the model in memory
+
+    def _fit_and_predict(self, estimator: Any, one: Round) -> np.ndarray:
+        # A draw may miss a rare class. Many classifiers refuse that, but it has only one answer.
+        one_class = is_classifier(estimator) and len(np.unique(one.y)) == 1
+        model = DummyClassifier() if one_class else fill_seeds(fresh_copy(estimator), one.seed)
+        fit_with_groups(model, one.X, one.y, one.groups)
+        if not (self.numeric and is_classifier(model)):
+            return per_row("predict", model.predict(self.X_test), count_rows(self.X_test))
         if not set(model.classes_.tolist()) <= {0, 1}:
             raise ValueError("under squared loss a classifier needs the labels 0 and 1")
-        return model.predict_proba(X_test) @ model.classes_
+        return model.predict_proba(self.X_test) @ model.classes_

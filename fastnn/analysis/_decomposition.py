@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ class TradeOff:
     @property
     def best(self) -> Any:
         """The value with the least expected error."""
-        return self.values[int(self.means["error"].argmin())]
+        return self.values[int(np.nanargmin(self.means["error"]))]
 
     def _columns(self) -> Columns:
         return {self.parameter: list(self.values), **self.means}
@@ -115,6 +115,13 @@ class TradeOff:
 
     def __repr__(self) -> str:
         return as_text(f"TradeOff: {self.results[0].loss} loss", self._columns())
+
+
+def unknown_like(result: BiasVariance) -> BiasVariance:
+    """For a model that could not be fitted: the same truth and noise, and NaN for the rest."""
+    unknown = np.full(result.bias.shape, np.nan)
+    parts: dict[str, Any] = dict.fromkeys(("prediction", "bias", "variance", "error"), unknown)
+    return replace(result, predictions=np.empty((0, *unknown.shape)), **parts)
 
 
 def squared(X_test: Any, predictions: np.ndarray, truth: np.ndarray, noise: Any) -> BiasVariance:

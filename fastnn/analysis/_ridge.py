@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._checks import flag, not_negative
+from .._columns import in_order, names_of
 from ._decomposition import BiasVariance
 from ._truth import as_noise, per_row
 
@@ -32,6 +33,7 @@ def ridge_bias_variance(
     Bias(x) = Σᵢ sᵢ(x) y_t(xᵢ) - y_t(x) and Variance(x) = Σᵢ sᵢ(x)² σᵢ².
     """
     lam = not_negative("lam", lam)
+    X_test = in_order("X_test", X_test, names_of(X_train))
     X = check_array(X_train, dtype=np.float64, input_name="X_train")
     points = check_array(X_test, dtype=np.float64, input_name="X_test")
     if X.shape[1] != points.shape[1]:

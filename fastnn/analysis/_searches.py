@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GridSearchCV, ParameterSampler, RandomizedSearchCV
@@ -11,12 +11,18 @@ from sklearn.model_selection import GridSearchCV, ParameterSampler, RandomizedSe
 from ._parameters import plain
 from ._space import Space
 from ._split import fewer_rows, has_classes
-from ._work import DIVERGED, Trial, without_divergence
+from ._work import DIVERGED, Trial, fit_parameters, skipped_folds, without_divergence
 
 FACTOR = 3  # each round of halving keeps a third of the candidates, and triples their budget
 FEWEST_ROWS = 20  # a fit to fewer says little about its settings
 
 Table = list[dict[str, Any]]
+
+
+class Data(NamedTuple):
+    X: Any
+    y: Any
+    groups: np.ndarray | None
 
 
 def candidates_by_round(method: str, count: int) -> list[int]:
@@ -27,24 +33,25 @@ def candidates_by_round(method: str, count: int) -> list[int]:
 
 
 def run_search(
-    method: str, trial: Trial, X: Any, y: Any, spaces: list[Space], count: int, options: dict
+    method: str, trial: Trial, data: Data, spaces: list[Space], count: int, options: dict
 ) -> Table:
     """The trials, best first. `options` are those that scikit-learn's searches share."""
     if method == "halving":
-        return _ranked(_halve(trial, X, y, spaces, count, options))
+        return ranked(_halve(trial, data, spaces, count, options))
     if method == "grid":
         search = GridSearchCV(trial, spaces, **options)
     else:
         search = RandomizedSearchCV(trial, spaces, n_iter=count, random_state=trial.seed, **options)
-    return _ranked(_table(search.fit(X, y)))
+    return ranked(_table(search, data))
 
 
-def _halve(trial: Trial, X: Any, y: Any, spaces: list[Space], count: int, options: dict) -> Table:
+def _halve(trial: Trial, data: Data, spaces: list[Space], count: int, options: dict) -> Table:
     """A grid search for each round.
 
     scikit-learn's own halving thins the validation rows with the training rows, so that with one
     validation set it would rank the first round on a row or two.
     """
+    X, y, _ = data
     splits, epochs = list(options["cv"].split(X, y)), _epochs_name(trial, spaces)
     full = trial.get_params()[epochs] if epochs else max(len(rows) for rows, _ in splits)
     least = 1 if epochs else min(FEWEST_ROWS, full)
@@ -58,8 +65,8 @@ def _halve(trial: Trial, X: Any, y: Any, spaces: list[Space], count: int, option
             stratify = has_classes(trial.estimator, y)
             cv = [(fewer_rows(rows, budget, y, stratify, trial.seed), val) for rows, val in splits]
         grids = [{name: [value] for name, value in one.items()} for one in candidates[:kept]]
-        search = GridSearchCV(trial, grids, **options | {"cv": cv}).fit(X, y)
-        played = _ranked(_table(search, round=number, budget=budget))
+        search = GridSearchCV(trial, grids, **options | {"cv": cv})
+        played = ranked(_table(search, data, round=number, budget=budget))
         table += played
         if not (candidates := [row["parameters"] for row in played if row["status"] == "ok"]):
             break
@@ -76,20 +83,31 @@ def _epochs_name(trial: Trial, spaces: list[Space]) -> str | None:
     return None
 
 
-def _table(search: Any, **shared: int) -> Table:
-    results, table = search.cv_results_, []
+def fold_scores(search: Any) -> list[np.ndarray]:
+    """Training and validation scores, with a row for each setting and a column for each fold."""
+    results, folds = search.cv_results_, range(search.n_splits_)
+    return [
+        np.column_stack([results[f"split{fold}_{part}_score"] for fold in folds])
+        for part in ("train", "test")
+    ]
+
+
+def _table(search: Any, data: Data, **shared: int) -> Table:
+    results = search.fit(data.X, data.y, **fit_parameters(data.groups)).cv_results_
+    scores, table = fold_scores(search), []
+    train, validation = (np.delete(s, list(skipped_folds(scores[1])), axis=1) for s in scores)
     for i, settings in enumerate(results["params"]):
-        score = results["mean_test_score"][i]
         row: dict[str, Any] = {"parameters": {k: plain(v) for k, v in settings.items()}, **shared}
-        row["validation"] = float(without_divergence(score))
-        row["train"] = float(without_divergence(results["mean_train_score"][i]))
+        row["validation"] = float(without_divergence(validation[i]).mean())
+        row["train"] = float(without_divergence(train[i]).mean())
         row["seconds"] = float(results["mean_fit_time"][i])
-        row["status"] = "diverged" if score == DIVERGED else "failed" if np.isnan(score) else "ok"
+        lost = "diverged" if DIVERGED in validation[i] else "failed"
+        row["status"] = lost if np.isnan(row["validation"]) else "ok"
         table.append(row)
     return table
 
 
-def _ranked(table: Table) -> Table:
+def ranked(table: Table) -> Table:
     def rank(row: dict[str, Any]) -> tuple:
         return (0, -row.get("round", 0), -row["validation"]) if row["status"] == "ok" else (1,)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._decomposition import BiasVariance, squared, zero_one
+from ._rows import count_rows
 
 
 def per_row(name: str, values: Any, rows: int) -> np.ndarray:
@@ -21,10 +22,6 @@ def per_row(name: str, values: Any, rows: int) -> np.ndarray:
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise ValueError(f"{name} gives NaN or infinity")
     return array
-
-
-def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 class Reference:

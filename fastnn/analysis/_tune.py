@@ -7,19 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn import model_selection
-from sklearn.utils import check_consistent_length
 
 from .._checks import whole_number
 from .._training import DivergenceError
 from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters
-from ._searches import candidates_by_round, run_search
+from ._rows import checked_rows, count_rows, for_scikit_learn, stack
+from ._searches import Data, Table, candidates_by_round, ranked, run_search
 from ._space import EdgeWarning, as_grid, as_spaces, find_edges, is_drawn
-from ._split import as_folds, has_classes, split_rows
+from ._split import as_folds, as_groups, has_classes, split_rows
 from ._tables import Columns, as_frame, as_text, cell
-from ._truth import count_rows
-from ._work import Scorer, quietly, trials_of
+from ._work import NO_SCORES, Scorer, fit_with_groups, is_divergence, quietly, trials_of
 
 SHOWN = 8  # trials in the repr
 
@@ -82,6 +80,7 @@ def tune(
     X_val: Any = None,
     y_val: Any = None,
     cv: Any = None,
+    groups: Any = None,
     scoring: Any = None,
     refit: bool = True,
     seed: int = 0,
@@ -100,6 +99,7 @@ def tune(
 
     Trials are scored on one validation set: a `validation` share or count of the rows (0.2 by
     default), or `X_val` and `y_val`. Or give `cv`, which like `scoring` is as in `cross_validate`.
+    With `groups`, a label for each row, the rows of a group stay on one side of every split.
     A trial that diverges or fails is recorded, and the search goes on.
     """
     estimator, spaces = fresh_copy(estimator), as_spaces(space)
@@ -118,14 +118,17 @@ def tune(
         set_parameters(fresh_copy(estimator), settings)
 
     scorer = Scorer(estimator, scoring)
-    X, y, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, seed)
-    fits = sum(candidates_by_round(method, count)) * folds.get_n_splits(X, y)
+    data, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, groups, seed)
+    fits = sum(candidates_by_round(method, count)) * folds.get_n_splits(data.X, data.y)
     options = dict(cv=folds, scoring=scorer, refit=False, n_jobs=n_jobs, return_train_score=True)
-    with trials_of(estimator, fits, seed, n_jobs, progress) as trial:
-        table = run_search(method, trial, X, y, spaces, count, options)
+    with trials_of(estimator, fits, data.groups, seed, n_jobs, progress) as trial:
+        table = run_search(method, trial, data, spaces, count, options)
 
-    best = table[0]
-    if best["status"] != "ok":
+    winner = _refit_best(estimator, table, data, seed) if refit else None
+    table = ranked(table)
+    if all(row["status"] == "failed" for row in table):
+        raise ValueError(NO_SCORES.format(scoring=scorer.name))
+    if (best := table[0])["status"] != "ok":
         raise DivergenceError(
             "every trial diverged or failed. Try lower rates, or standardized inputs and targets"
         )
@@ -134,54 +137,62 @@ def tune(
         where = (f"{k}={cell(best['parameters'][k])} at the {end} edge" for k, end in edges.items())
         message = f"the best trial has {', and '.join(where)} of the values searched; widen them"
         warnings.warn(message, EdgeWarning, stacklevel=2)
-    winner = fill_seeds(set_parameters(estimator, best["parameters"]), seed)
-    if refit:
-        with quietly():
-            winner.fit(X, y)
     return Search(
         method=method,
         scoring=scorer.name,
         trials=table,
         best_params=dict(best["parameters"]),
         best_score=best["validation"],
-        best_estimator=winner if refit else None,
+        best_estimator=winner,
         edges=edges,
     )
 
 
+def _refit_best(estimator: Any, table: Table, data: Data, seed: int) -> Any:
+    """A best rate is often near the edge: if it diverges on all rows, the next best is taken."""
+    for best in table:
+        if best["status"] != "ok":
+            continue
+        model = fill_seeds(set_parameters(fresh_copy(estimator), best["parameters"]), seed)
+        try:
+            with quietly():
+                fit_with_groups(model, *data)
+            return model
+        except (FloatingPointError, ValueError) as error:
+            if not is_divergence(error):
+                raise
+            best.update(status="diverged", validation=np.nan, train=np.nan)
+    return None
+
+
 def _validation(
-    estimator: Any, X: Any, y: Any, share: Any, X_val: Any, y_val: Any, cv: Any, seed: int
-) -> tuple[Any, Any, Any]:
+    estimator: Any,
+    X: Any,
+    y: Any,
+    share: Any,
+    X_val: Any,
+    y_val: Any,
+    cv: Any,
+    groups: Any,
+    seed: int,
+) -> tuple[Data, Any]:
     """All rows, and a splitter of them."""
     if (X_val is None) != (y_val is None):
         raise ValueError("give both X_val and y_val, or neither")
     if sum(option is not None for option in (share, X_val, cv)) > 1:
         raise ValueError("give only one of validation, X_val and cv")
-    check_consistent_length(X, y)
+    X, y = checked_rows(X, y, estimator)
+    groups = as_groups(groups, X)
     if X_val is not None:
-        check_consistent_length(X_val, y_val)
+        X_val, y_val = checked_rows(X_val, y_val, estimator, "_val")
         cv = [np.split(np.arange(count_rows(X) + count_rows(X_val)), [count_rows(X)])]
-        X, y = _stack(X, X_val), _stack(y, y_val)
+        X, y = stack("X_val", X, X_val), stack("y_val", y, y_val)
+        if groups is not None:  # the validation rows' groups are not known, so each is its own
+            groups = np.concatenate([groups, cv[0][1]])
     elif cv is None:
         if share == 0:
             raise ValueError("validation must be more than 0")
-        cv = [
-            split_rows(y, 0.2 if share is None else share, 0, has_classes(estimator, y), seed)[:2]
-        ]
-    return X, y, as_folds(cv, estimator, y, seed)
-
-
-def _stack(first: Any, second: Any) -> Any:
-    if scipy.sparse.issparse(first):
-        return scipy.sparse.vstack([first, second], format="csr")
-    if not hasattr(first, "columns"):
-        return np.concatenate([first, second])
-    if set(first.columns) != set(getattr(second, "columns", ())):
-        raise ValueError("the validation rows must be a table with the training rows' columns")
-    if hasattr(first, "vstack"):
-        import polars as pl
-
-        return pl.concat([first, second[first.columns]], how="vertical_relaxed")
-    import pandas as pd
-
-    return pd.concat([first, second], ignore_index=True)
+        stratify = has_classes(estimator, y)
+        cv = [split_rows(y, 0.2 if share is None else share, 0, stratify, groups, seed)[:2]]
+    data = Data(for_scikit_learn(X), for_scikit_learn(y), groups)
+    return data, as_folds(cv, estimator, *data, seed)

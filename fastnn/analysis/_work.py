@@ -11,21 +11,29 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, log_loss
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .._checks import whole_number
+from .._inference import OutputError
 from ..kernels._threads import get_num_threads
 from ._parameters import fill_seeds, fresh_copy, set_parameters
+from ._threads import Workers
 
 DIVERGED = -np.inf  # as a score; scikit-learn keeps NaN for fits that failed in other ways
 # scikit-learn's MLP and SGD estimators report divergence as a plain ValueError.
 DIVERGENCE_MESSAGE = re.compile("non-finite parameter|under-/overflow")
 INTERRUPTED = "Training interrupted by user"
+NO_SCORES = (
+    "every fit failed, or has no {scoring} on its validation rows; the warnings say why. Try fewer "
+    "folds, or another scoring"
+)
 
 
 def progress_bar(fits: int, shown: bool) -> Any:
@@ -64,19 +72,37 @@ def quietly() -> Iterator[None]:
             raise
 
 
+def is_divergence(error: Exception) -> bool:
+    return isinstance(error, FloatingPointError) or bool(DIVERGENCE_MESSAGE.search(str(error)))
+
+
+def fit_with_groups(estimator: Any, X: Any, y: Any, groups: np.ndarray | None) -> Any:
+    """An estimator that sets validation rows aside itself, at a pipeline's end too, gets groups."""
+    name, last = "groups", estimator
+    if hasattr(estimator, "steps"):
+        name, last = f"{estimator.steps[-1][0]}__groups", estimator.steps[-1][1]
+    if groups is None or not has_fit_parameter(last, "groups"):
+        return estimator.fit(X, y)
+    with config_context(enable_metadata_routing=False):
+        return estimator.fit(X, y, **{name: groups})
+
+
 class Trial(BaseEstimator):
     """Stands in for an estimator inside scikit-learn's loops, and survives its divergence.
 
     Those loops clone it as they hand out each fit, which is what moves the progress bar.
     """
 
-    def __init__(self, estimator: Any, seed: int, threaded: bool, bar: Any = None) -> None:
-        self.estimator, self.seed, self.threaded, self.bar = estimator, seed, threaded, bar
+    def __init__(
+        self, estimator: Any, seed: int, threaded: bool, workers: Workers, bar: Any = None
+    ) -> None:
+        self.estimator, self.seed, self.threaded = estimator, seed, threaded
+        self.workers, self.bar = workers, bar
 
     def __sklearn_clone__(self) -> Trial:
         if self.bar is not None and self.bar.n < self.bar.total:
             self.bar.update()
-        return Trial(fresh_copy(self.estimator), self.seed, self.threaded, self.bar)
+        return Trial(fresh_copy(self.estimator), self.seed, self.threaded, self.workers, self.bar)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "bar": None}
@@ -91,16 +117,28 @@ class Trial(BaseEstimator):
         set_parameters(self.estimator, settings)
         return self
 
-    def fit(self, X: Any, y: Any) -> Trial:
-        self.diverged_ = False
+    def fit(self, X: Any, y: Any, row_groups: np.ndarray | None = None) -> Trial:
+        self.diverged_, estimator = False, fill_seeds(self.estimator, self.seed)
         try:
-            with limit_threads(self.threaded), quietly(), np.errstate(all="ignore"):
-                fill_seeds(self.estimator, self.seed).fit(X, y)
+            with (
+                self.workers.fitting(),
+                limit_threads(self.threaded),
+                quietly(),
+                np.errstate(all="ignore"),
+            ):
+                fit_with_groups(estimator, X, y, row_groups)
         except (FloatingPointError, ValueError) as error:
-            if not (isinstance(error, FloatingPointError) or DIVERGENCE_MESSAGE.search(str(error))):
+            if not is_divergence(error):
                 raise
             self.diverged_ = True
         return self
+
+
+def _neg_log_loss(estimator: Any, X: Any, y: Any) -> float:
+    """Unlike scikit-learn's scorer, it takes a fold that lacks a rare class."""
+    probabilities = estimator.predict_proba(X)
+    labels = estimator.classes_ if np.shape(y)[1:] in ((), (1,)) else None
+    return -log_loss(y, probabilities, labels=labels)
 
 
 class Scorer:
@@ -112,7 +150,9 @@ class Scorer:
         if not (isinstance(scoring, str) or callable(scoring)):
             raise TypeError(f"scoring must be one scorer or its name, not {scoring!r}")
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
-        self.scorer = check_scoring(estimator, scoring)
+        self.scorer = check_scoring(
+            estimator, _neg_log_loss if scoring == "neg_log_loss" else scoring
+        )
 
     def __call__(self, trial: Trial, X: Any, y: Any) -> float:
         if trial.diverged_:
@@ -120,6 +160,8 @@ class Scorer:
         with limit_threads(trial.threaded), np.errstate(all="ignore"):
             try:
                 return self.scorer(trial.estimator, X, y)
+            except OutputError:
+                return DIVERGED
             except ValueError:  # finite weights can still be so large that predictions overflow
                 predict = getattr(trial.estimator, "predict_proba", trial.estimator.predict)
                 out = np.asarray(predict(X))
@@ -130,14 +172,33 @@ class Scorer:
 
 @contextmanager
 def trials_of(
-    estimator: Any, fits: int, seed: int, n_jobs: int | None, progress: bool
+    estimator: Any, fits: int, groups: Any, seed: int, n_jobs: int | None, progress: bool
 ) -> Iterator[Trial]:
     threaded, seed = may_use_threads(estimator, n_jobs), whole_number("seed", seed, 0)
-    with progress_bar(fits, progress) as bar, limit_threads(threaded), warnings.catch_warnings():
+    with (
+        progress_bar(fits, progress) as bar,
+        limit_threads(threaded),
+        warnings.catch_warnings(),
+        config_context(enable_metadata_routing=None if groups is None else False),
+        Workers() as workers,
+    ):
         # Results show which fits diverged, so scikit-learn need not warn about their scores.
         warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
         warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
-        yield Trial(fresh_copy(estimator), seed, threaded, bar)
+        yield Trial(fresh_copy(estimator), seed, threaded, workers, bar)
+
+
+def fit_parameters(groups: np.ndarray | None) -> dict[str, Any]:
+    """What scikit-learn's loops are to cut to each training set, and pass to `Trial.fit`."""
+    return {} if groups is None else {"row_groups": groups}  # a search would keep "groups"
+
+
+def skipped_folds(scores: np.ndarray) -> tuple[int, ...]:
+    """The columns in which no setting has a score. They say nothing, so means leave them out."""
+    scores = np.atleast_2d(scores)
+    failed = np.isnan(scores)
+    skipped = failed.any(axis=0) & (failed | (scores == DIVERGED)).all(axis=0)
+    return () if skipped.all() else tuple(np.flatnonzero(skipped).tolist())
 
 
 def without_divergence(scores: Any) -> np.ndarray:

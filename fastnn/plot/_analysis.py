@@ -53,7 +53,7 @@ def trade_off(result: analysis.TradeOff, *, ax: Axes | None = None) -> Axes:
     """Bias, variance, noise and error against a parameter, with the least error marked."""
     ax, means = axes_or_new(ax), result.means
     x = _positions(ax, result.parameter, result.values)
-    order, best = np.argsort(x), means["error"].argmin()
+    order, best = np.argsort(x), np.nanargmin(means["error"])
     for name, values in means.items():
         ax.plot(x[order], values[order], ".-", color=COLOURS.get(name, "C0"), label=name)
     ax.plot(x[best], means["error"][best], "*", color="C3", markersize=12, label="least error")
@@ -135,10 +135,7 @@ def diagnosis(result: analysis.Diagnosis, *, ax: Axes | None = None) -> Axes:
 def _curves(ax: Axes, result: Any, name: str, values: Sequence[Any]) -> Axes:
     x, sign = _positions(ax, name, values), _label_scores(ax, result.scoring)
     order = np.argsort(x)
-    for label, scores in (
-        ("training", result.train_scores),
-        ("validation", result.validation_scores),
-    ):
+    for label, scores in zip(("training", "validation"), result._counted(), strict=True):
         mean, spread = sign * scores.mean(axis=1)[order], scores.std(axis=1)[order]
         (line,) = ax.plot(x[order], mean, ".-", label=label)
         ax.fill_between(x[order], mean - spread, mean + spread, color=line.get_color(), alpha=0.2)

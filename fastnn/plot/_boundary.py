@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from .._checks import whole_number
+from .._columns import as_table, in_order, names_of
+from .._labels import require_complete
+from ..model import Sequential
 from ._axes import as_text, axes_or_new
 
 
@@ -22,7 +26,7 @@ def decision_boundary(
     probabilities, such as a toy problem's `truth`. Paler means less sure. X has two columns and
     sets the extent; its points are coloured by `y`, and left out without it.
     """
-    columns = getattr(X, "columns", None)
+    columns = names_of(X)
     points = np.asarray(X, dtype=np.float64)
     if points.ndim != 2 or points.shape[1] != 2 or len(points) == 0:
         raise ValueError(f"X must have shape (rows, 2) to be drawn, not {points.shape}")
@@ -32,9 +36,7 @@ def decision_boundary(
 
     across, up = (_span(column, whole_number("resolution", resolution, 2)) for column in points.T)
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    # A classifier that was fitted on named columns expects those names again.
-    named = hasattr(X, "iloc") and hasattr(model, "feature_names_in_")
-    probabilities = _probabilities(model, type(X)(grid, columns=columns) if named else grid)
+    probabilities = _probabilities(model, grid if columns is None else _named(grid, X, model))
     classes = list(getattr(model, "classes_", range(probabilities.shape[1])))
     labels = None if y is None else _checked_labels(y, len(points), classes)
     colours = _colours(len(classes))
@@ -53,6 +55,16 @@ def decision_boundary(
 def _span(values: np.ndarray, points: int) -> np.ndarray:
     margin = 0.08 * np.ptp(values) or 0.5
     return np.linspace(values.min() - margin, values.max() + margin, points)
+
+
+def _named(grid: np.ndarray, X: Any, model: Any) -> Any:
+    """The grid as a table like `X`, for a model that knows its columns by name."""
+    fitted = tuple(getattr(model, "feature_names_in_", ())) or None
+    if fitted is None and not isinstance(model, Sequential):
+        return grid
+    like = nw.from_native(as_table(X))
+    table = nw.from_dict(dict(zip(like.columns, grid.T, strict=True)), backend=like.implementation)
+    return in_order("X", table.to_native(), fitted)
 
 
 def _probabilities(model: Any, grid: Any) -> np.ndarray:
@@ -75,6 +87,7 @@ def _probabilities(model: Any, grid: Any) -> np.ndarray:
 
 
 def _checked_labels(y: Any, rows: int, classes: list) -> np.ndarray:
+    require_complete("y", y)
     labels = np.asarray(y)
     if labels.shape not in ((rows,), (rows, 1)):
         raise ValueError(f"y must hold one label for each of {rows} rows, not {labels.shape}")
@@ -93,8 +106,9 @@ def _shade(
     ax: Axes, across: np.ndarray, up: np.ndarray, probabilities: np.ndarray, colours: np.ndarray
 ) -> None:
     """A class holds the region where its lead over the best of the others is positive."""
-    for k, colour in enumerate(colours):
-        lead = probabilities[..., k] - np.delete(probabilities, k, axis=-1).max(axis=-1)
+    second, best = np.moveaxis(np.sort(probabilities)[..., -2:], -1, 0)
+    for own, colour in zip(np.moveaxis(probabilities, -1, 0), colours, strict=True):
+        lead = own - np.where(own == best, second, best)
         if lead.max() > 0:
             tint = LinearSegmentedColormap.from_list("tint", ["white", 0.6 + 0.4 * colour])
             ax.contourf(across, up, lead, levels=np.linspace(0, 1 + 1e-9, 6), cmap=tint)
