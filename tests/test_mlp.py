@@ -142,13 +142,6 @@ def test_class_weights_are_sample_weights():
         )
 
 
-def test_batch_norm_is_spared_a_very_short_last_batch():
-    rows = np.arange(203) % 90
-    automatic = classifier(batch_norm=True, batch_size="auto").fit(X[rows], labels[rows])
-    chosen = classifier(batch_norm=True, batch_size=135).fit(X[rows], labels[rows])  # then 68
-    assert_same_bits(automatic, chosen)
-
-
 def test_l1_is_scaled_like_alpha():
     settings = dict(solver="sgd", momentum=0, learning_rate_init=0.1, max_iter=1, alpha=0)
     start = regressor(**settings | dict(learning_rate_init=1e-300)).fit(X, values).coefs_[0]

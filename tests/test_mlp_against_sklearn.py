@@ -18,6 +18,9 @@ import fastnn as nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
+# Older MLPs of scikit-learn have no sample weights and no Poisson loss to compare with.
+IS_RECENT = "loss" in neural_network.MLPRegressor().get_params()
+
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 4))
 TASKS = {
@@ -31,9 +34,12 @@ TASKS = {
 
 def fit_both(task, sample_weight=None, **settings):
     name, y, extra = TASKS[task]
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+    if (extra or weighted) and not IS_RECENT:
+        pytest.skip("needs scikit-learn 1.7")
     settings = dict(hidden_layer_sizes=(7, 5), alpha=0.3, random_state=3, shuffle=False) | settings
     return [
-        getattr(library, name)(**settings, **extra).fit(X, y, sample_weight=sample_weight)
+        getattr(library, name)(**settings, **extra).fit(X, y, **weighted)
         for library in (nn, neural_network)
     ]
 
@@ -71,6 +77,7 @@ def test_parameters_come_in_the_same_order_with_the_same_defaults(name):
         [(p.name, p.default, p.kind) for p in inspect.signature(cls).parameters.values()]
         for cls in (getattr(nn, name), getattr(neural_network, name))
     )
+    ours = ours[1:] if ours[0][0] == "loss" and not IS_RECENT else ours
     assert ours[: len(theirs)] == theirs
 
 
@@ -148,3 +155,22 @@ def test_pipeline_search_clone_and_calibration():
     search = GridSearchCV(make_pipeline(StandardScaler(), mlp), grid, cv=3).fit(X, y)
     assert search.best_params_["mlpclassifier__alpha"] == 1e-3 and search.best_score_ > 0.9
     assert CalibratedClassifierCV(clone(search.best_estimator_), cv=3).fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("task", ["binary", "poisson"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(solver="lbfgs"),
+        dict(early_stopping=True, warm_start=True, batch_norm=True, dropout=0.1),
+        dict(layers=[nn.Dense(3), nn.Tanh()], callbacks=[nn.EarlyStopping(monitor="loss")]),
+    ],
+)
+def test_a_round_trip_through_skops(task, settings):
+    skops, (name, y, extra) = pytest.importorskip("skops.io"), TASKS[task]
+    mlp = getattr(nn, name)(max_iter=3, random_state=0, **settings, **extra).fit(X, y)
+    data = skops.dumps(mlp)
+    loaded = skops.loads(data, trusted=skops.get_untrusted_types(data=data))
+    np.testing.assert_array_equal(loaded.predict(X), mlp.predict(X))
+    assert loaded.history_ == mlp.history_ and loaded.history_.best_epoch == mlp.history_.best_epoch
+    np.testing.assert_array_equal(*(x.fit(X, y).model_.predict(X) for x in (loaded, mlp)))

@@ -14,18 +14,19 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import not_negative
+from .._columns import as_table, in_order, names_of
 from .._data import check_weights
+from .._labels import require_complete
+from .._network import _require_new_list
 from .._splitting import held_out_mask
 from .._training import DivergenceError
 from ..history import History
-from ..layers import BatchNorm
-from ..layers.chain import walk
 from ..losses import AnyLoss
 from ._mlp_epochs import Epochs
 from ._mlp_lbfgs import fit_lbfgs
 from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model
 from ._mlp_objective import SOLVERS, Objective, Rows
-from ._validation_scale import require_same_scale
+from ._validation_scale import ROUTING, require_same_scale
 
 KEPT_DTYPES = (np.float64, np.float32, np.uint8)  # any other becomes the first
 
@@ -46,6 +47,8 @@ class MLPEstimator(BaseEstimator):
         if name not in ("activation", "solver")
     }
     _default_metric: str
+    _input_names: tuple[str, ...] | None = None  # numbered ones, which scikit-learn overlooks
+    _target_names: tuple[str, ...] | None = None
 
     if TYPE_CHECKING:  # `_store` sets the parameters
 
@@ -98,13 +101,13 @@ class MLPEstimator(BaseEstimator):
         self.intercepts_[:] = values
 
     def _fit_or_undo(self, given: tuple, validation: Any, partial: bool, classes: Any) -> Self:
-        """Refused input leaves the estimator as it was."""
+        """Refused input leaves the estimator as it was, as does Ctrl-C with no epoch to keep."""
         before = dict(vars(self))
         try:
             self._fit(given, validation, partial, classes)
         except DivergenceError:
             raise
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, KeyboardInterrupt):
             trained_on = "t_" in before and self.t_ != before["t_"]
             if not (trained_on and vars(self).get("model_") is before["model_"]):
                 self.__dict__ = before
@@ -131,13 +134,11 @@ class MLPEstimator(BaseEstimator):
             return fit_lbfgs(self, Objective(self, loss, rows, len(y)), rows)
         held_out = None
         if validation is not None:
-            X_val, y_val, weights = validation
-            held_out = self._rows(*self._check_rows(X_val, y_val, reset=False), weights)
-            require_same_scale(X, held_out.X)
+            held_out = self._validation_rows(X, *validation)
         elif self.early_stopping:
             rows, held_out = self._split(rows)
         objective = Objective(self, loss, rows, self._batch_size(len(rows.y)))
-        Epochs(self, objective, rows, held_out).run(1 if partial else self.max_iter, not partial)
+        Epochs(self, objective, rows, held_out).run(1 if partial else self.max_iter, partial)
 
     def _check_parameters(self, partial: bool, validated: bool) -> None:
         self._validate_params()
@@ -152,10 +153,27 @@ class MLPEstimator(BaseEstimator):
     def _input_rules(self) -> dict[str, Any]:
         return dict(accept_sparse="csr", dtype=KEPT_DTYPES, allow_nd=self.layers is not None)
 
-    def _check_rows(self, X: Any, y: Any, reset: bool) -> tuple[Any, np.ndarray]:
+    def _check_rows(self, X: Any, y: Any, reset: bool, suffix: str = "") -> tuple[Any, np.ndarray]:
+        if reset:
+            self._input_names, self._target_names = names_of(X), names_of(y)
+        X, y = self._inputs(X, suffix), in_order("y" + suffix, y, self._target_names)
+        require_complete("y" + suffix, y)
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, **self._input_rules())
         y = y.toarray() if hasattr(y, "toarray") else y
         return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+    def _inputs(self, X: Any, suffix: str = "") -> Any:
+        """Columns that are named by text are left to scikit-learn's own check."""
+        checked = hasattr(self, "feature_names_in_")
+        return as_table(X) if checked else in_order("X" + suffix, X, self._input_names)
+
+    def _validation_rows(self, X: Any, X_val: Any, y_val: Any, weights: Any) -> Rows:
+        try:
+            X_val, y_val = self._check_rows(X_val, y_val, reset=False, suffix="_val")
+        except ValueError as error:  # as after a step that encodes, imputes or drops columns
+            raise ValueError(f"X_val and y_val are refused: {error}\n{ROUTING}") from None
+        require_same_scale(X, X_val)
+        return self._rows(X_val, y_val, weights)
 
     def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Rows:
         if weights is not None:
@@ -167,6 +185,7 @@ class MLPEstimator(BaseEstimator):
         return Rows(X, y, self._targets(y), weights)
 
     def _start(self, layers: list, X: Any) -> None:
+        _require_new_list(self.layers or [])
         self._blueprint = blueprint(layers)
         self.model_ = new_model(self, layers, X, self.n_outputs_)
         self.n_layers_ = len(self.coefs_) + 1
@@ -193,10 +212,7 @@ class MLPEstimator(BaseEstimator):
 
     def _batch_size(self, rows: int) -> int:
         if self.batch_size == "auto":
-            if rows <= 200 or not any(isinstance(x, BatchNorm) for x in walk(self.model_.layers)):
-                return min(200, rows)
-            # The statistics of a very short last batch would spoil the running averages.
-            return next((m for m in range(200, 100, -1) if not 0 < rows % m < m / 2), 200)
+            return min(200, rows)
         if self.batch_size > rows:
             warnings.warn(
                 "Got `batch_size` less than 1 or larger than sample size. "
@@ -205,8 +221,8 @@ class MLPEstimator(BaseEstimator):
             )
         return min(self.batch_size, rows)
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        """The network's last layer, for rows as the user brings them."""
+    def _checked(self, X: Any) -> Any:
+        """Rows to predict, from what the user brings."""
         plain = (  # scikit-learn's checks take longer than a small prediction
             type(X) is np.ndarray
             and hasattr(self, "model_")
@@ -216,8 +232,24 @@ class MLPEstimator(BaseEstimator):
         )
         if not plain:
             check_is_fitted(self)
-            X = validate_data(self, X, reset=False, **self._input_rules())
-        return self.model_.predict(X)
+            X = validate_data(self, self._inputs(X), reset=False, **self._input_rules())
+        return X
+
+    def _labels_to_score(self, y: Any) -> Any:
+        require_complete("y", y)
+        return in_order("y", y, self._target_names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """skops stores a `History` as a dict, without its attributes."""
+        state = dict(super().__getstate__())
+        if "history_" in state:
+            state["_history_marks"] = dict(vars(self.history_))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if marks := self.__dict__.pop("_history_marks", None):
+            vars(self.history_).update(marks)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -15,13 +15,17 @@ from sklearn.metrics import get_scorer
 from .._engine.parameters import Snapshot
 from .._fitting import as_callbacks
 from .._training import DivergenceError
-from ..callbacks import Callback
+from ..callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from ..history import History
 from ..model import Sequential
-from ..optimizers import Optimizer
+from ..optimizers import SGD, Optimizer
 from ._mlp_objective import Objective, Rows
 
 SMALLEST_RATE = 1e-6  # where learning_rate="adaptive" gives up
+
+
+def _restores_best(callback: Callback) -> bool:
+    return isinstance(callback, EarlyStopping) and callback.restore_best
 
 
 class Epochs(Callback):
@@ -38,8 +42,9 @@ class Epochs(Callback):
         self.best: Snapshot | None = None
         self.stopped = False
 
-    def run(self, epochs: int, warn: bool) -> None:
+    def run(self, epochs: int, partial: bool) -> None:
         mlp = self.mlp
+        self._leave_behind(partial)
         self._resume()
         # A return to Python costs more than a small epoch, so it is avoided where it can be.
         watched = self.held_out or self.callbacks or mlp.verbose or self.schedule == "invscaling"
@@ -48,7 +53,7 @@ class Epochs(Callback):
                 left = epochs - mlp.n_iter_
                 until_a_stop_can_come = max(1, mlp.n_iter_no_change + 1 - mlp._epochs_without_gain)
                 self._fit(left if watched else int(min(left, until_a_stop_can_come)), bool(watched))
-            if warn and not self.stopped:
+            if not (partial or self.stopped):
                 warnings.warn(
                     f"Stochastic Optimizer: Maximum iterations ({epochs}) reached and the "
                     "optimization hasn't converged yet.",
@@ -58,10 +63,12 @@ class Epochs(Callback):
         except KeyboardInterrupt:
             warnings.warn("Training interrupted by user.", stacklevel=5)
         except DivergenceError:
+            self.stopped = True  # a warm start must not go on from the brink
+            on_best = self.best is not None or any(map(_restores_best, self.callbacks))
             raise DivergenceError(
                 f"training diverged in epoch {len(mlp.loss_curve_) + 1}: the loss or the weights "
-                "became non-finite. The model keeps its last finite weights. Try a lower "
-                "learning_rate_init, or standardized inputs and targets"
+                f"became non-finite. The model keeps its {'best' if on_best else 'last finite'} "
+                "weights. Try a lower learning_rate_init, or standardized inputs and targets"
             ) from None
         finally:
             self._keep_best()
@@ -83,6 +90,11 @@ class Epochs(Callback):
                 validation_data=held_out and (held_out.X, held_out.targets, held_out.weights),
                 callbacks=[self, *self.callbacks] if watched else None,
             )
+        except KeyboardInterrupt:  # which ends this fit in order, so the best epoch is restored
+            if self.model.history is not before:
+                for callback in filter(_restores_best, self.callbacks):
+                    callback.on_fit_end(self.model, self.model.history)
+            raise
         finally:  # the epochs before an error or Ctrl-C count too
             if (history := self.model.history) is not before:
                 if history.epochs and not watched:
@@ -191,6 +203,24 @@ class Epochs(Callback):
             whole.best_epoch = before + new.best_epoch
         self.stopped |= new.stopped_epoch is not None
         whole.stopped_epoch = whole.epochs if self.stopped else None
+
+    def _leave_behind(self, partial: bool) -> None:
+        """Drops what earlier calls concluded, where it does not hold for this one."""
+        mlp, task = self.mlp, self.objective.fingerprint(self.rows)
+        cuts = any(isinstance(callback, ReduceLROnPlateau) for callback in self.callbacks)
+        rule = [self.schedule, cuts]
+        new_task = not partial and getattr(mlp, "_task", task) != task
+        if new_task:  # its losses cannot be compared with the old ones
+            mlp.best_loss_, mlp._epochs_without_gain = None, 0
+        had_stopped = not partial and mlp.history_.stopped_epoch is not None
+        cuts_are_stale = (new_task or had_stopped) and self.schedule != "invscaling"
+        new_rule = getattr(mlp, "_rate_rule", rule) != rule
+        if cuts_are_stale or new_rule or self._optimizer() is not self.model.optimizer:
+            if isinstance(self.model.optimizer, SGD):
+                self._scale_rate(1 / self.store.progress.rate_scale)
+            self.store.progress.rate_scale = 1.0
+            vars(mlp).pop("_unfinished", None)
+        mlp._task, mlp._rate_rule = task, rule
 
     def _resume(self) -> None:
         mlp = self.mlp

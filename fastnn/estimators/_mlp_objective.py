@@ -8,6 +8,7 @@ them. fastnn minimises that objective divided by c, so c moves into the penalty 
 from __future__ import annotations
 
 import math
+import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,16 @@ class Objective:
     def reported(self, loss: Any, penalty: Any) -> Any:
         """The value that `loss_` shows."""
         return self.scale * (loss + penalty) + self.offset
+
+    def fingerprint(self, rows: Rows) -> int:
+        """Changes with the data or the objective. A few rows of X stand for all, to save time."""
+        mlp, X = self.mlp, rows.X[:: 1 + len(rows.y) // 16]
+        settings = mlp.alpha, mlp.l1, mlp.dropout, mlp.early_stopping, type(self.loss).__name__
+        checksum = zlib.crc32(repr(settings).encode())
+        for array in (X if isinstance(X, np.ndarray) else X.data, rows.targets, rows.weights):
+            if array is not None:
+                checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        return checksum
 
     def optimizer(self) -> Optimizer:
         mlp = self.mlp

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
 
+from .._checks import not_negative
+from .._labels import require_repeats
 from ..callbacks import Callback
 from ..layers import Layer
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, as_loss
@@ -21,6 +22,8 @@ from ._mlp_network import last_width
 from ._mlp_objective import Rows
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
+
+MOST_LOGITS = 2**21  # in a temporary array; more are worked through in chunks
 
 
 class MLPClassifier(ClassifierMixin, MLPEstimator):
@@ -107,33 +110,46 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The most likely class of each row; with several labels a row, a 0 or 1 for each."""
-        chosen = self._choose(self._outputs(X))
+        chosen = self._choose(self._checked(X))
         return chosen if self._multilabel else self.classes_[chosen]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`."""
-        logits = self._logits(X)
-        return expit(logits) if self._multilabel else softmax(logits, axis=1)
+        return self._from_logits(X, expit, softmax)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, finite even where that rounds to zero."""
-        logits = self._logits(X)
-        return log_expit(logits) if self._multilabel else log_softmax(logits, axis=1)
+        return self._from_logits(X, log_expit, log_softmax)
 
-    def _logits(self, X: Any) -> np.ndarray:
-        out = self._outputs(X)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that are predicted right."""
+        return super().score(X, self._labels_to_score(y), sample_weight)
+
+    def _from_logits(self, X: Any, of_label: Callable, of_classes: Callable) -> np.ndarray:
+        X = self._checked(X)
+        out = self.model_.predict(X)
         if out.shape[1] == 1:  # the logit of the second class against the first
             out = np.hstack([np.zeros_like(out), out])
-        return out[:, : len(self.classes_)]
+        out = out[:, : len(self.classes_)]
+        step = max(1, MOST_LOGITS // out.shape[1])
+        for first in range(0, len(out), step):
+            chunk = out[first : first + step]
+            chunk[...] = of_label(chunk) if self._multilabel else of_classes(chunk, axis=1)
+        return out
 
-    def _choose(self, out: np.ndarray) -> np.ndarray:
+    def _choose(self, X: Any) -> np.ndarray:
         if self._multilabel:
-            return (out > 0).astype(int)
-        if len(self.classes_) == 1:
-            return np.zeros(len(out), int)
-        return (out[:, 0] > 0).astype(int) if out.shape[1] == 1 else out.argmax(axis=1)
+            return (self.model_.predict(X) > 0).astype(int)
+        if X.shape[0] * self.n_outputs_ > MOST_LOGITS:
+            chosen = self.model_.predict_classes(X)
+        else:  # which spares one row half its time
+            out = self.model_.predict(X)
+            chosen = (out[:, 0] > 0).astype(int) if out.shape[1] == 1 else out.argmax(axis=1)
+        return chosen if len(self.classes_) > 1 else np.zeros_like(chosen)
 
     def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+        if classes is None and fresh:
+            require_repeats("y", y)
         check_classification_targets(y)
         if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
             raise ValueError("with several columns, y must hold a 0 or 1 for each label")
@@ -179,14 +195,25 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
         if self._multilabel:
             raise ValueError("class_weight needs one label a row; give sample_weight instead")
         if training:
-            self._class_factors = compute_class_weight(
-                self.class_weight,
-                classes=self.classes_,
-                y=y if self.class_weight == "balanced" else self.classes_,
-                sample_weight=rows.weights if self.class_weight == "balanced" else None,
-            )
+            self._class_factors = self._weigh_classes(rows)
         factors = self._class_factors[rows.targets]
         return super()._rows(X, y, factors if rows.weights is None else factors * rows.weights)
+
+    def _weigh_classes(self, rows: Rows) -> np.ndarray:
+        """scikit-learn's `compute_class_weight` cannot find the weights of labels such as "1"."""
+        if self.class_weight == "balanced":
+            totals = np.bincount(rows.targets, rows.weights, len(self.classes_))
+            return totals.mean() / np.where(totals > 0, totals, np.inf)
+        if not isinstance(self.class_weight, dict):
+            raise ValueError(
+                f'class_weight must be "balanced" or a dict, not {self.class_weight!r}'
+            )
+        given = self.class_weight
+        by_text = {str(key): key for key in given}
+        keys = [c if c in given else by_text.get(str(c), c) for c in self.classes_.tolist()]
+        if (unknown := set(given) - set(keys)) and not set(keys) <= set(given):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {self.classes_}")
+        return np.array([not_negative("each class_weight", given.get(key, 1)) for key in keys])
 
     def _strata(self, rows: Rows) -> np.ndarray:
         return super()._strata(rows) if self._multilabel else rows.targets
@@ -201,7 +228,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
         return loss
 
     def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
-        right = self._choose(self.model_.predict(rows.X)) == rows.targets
+        right = self._choose(rows.X) == rows.targets
         return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=rows.weights))
 
     def __sklearn_tags__(self) -> Tags:
@@ -264,9 +291,14 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The prediction for each row: a vector for one output, a matrix for several."""
-        out = self._outputs(X)
+        X = self._checked(X)
+        out = self.model_.predict(X)
         out = np.exp(out) if self.out_activation_ == "exp" else out
         return out[:, 0] if out.shape[1] == 1 else out
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs."""
+        return super().score(X, self._labels_to_score(y), sample_weight)
 
     def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
         link = "exp" if isinstance(self._loss_function(), Poisson) else "identity"
@@ -276,7 +308,7 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
             raise ValueError("training cannot continue after a change to or from the Poisson loss")
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
-        targets = y if y.dtype.kind == "f" else y.astype(np.float64)
+        targets = np.ascontiguousarray(y, None if y.dtype.kind == "f" else np.float64)
         if self.out_activation_ == "exp" and targets.min() < 0:
             raise ValueError(f"the Poisson loss needs y of at least 0, not {targets.min():g}")
         return targets
