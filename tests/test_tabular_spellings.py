@@ -201,6 +201,16 @@ def test_codes_stay_labels(labels):
     assert codes.shape[1] == 1 and len(np.unique(codes)) == len(set(labels))
 
 
+def test_many_strays_leave_amounts_as_numbers_and_whole_numbers_as_codes():
+    strays = [f"see note {i}" for i in range(12)]
+    with pytest.warns(UserWarning, match="read as missing"):
+        assert kind_of([*map(str, AMOUNTS), *strays] * 2) == "number"
+    with pytest.warns(UserWarning, match="taken as categories"):
+        assert kind_of([*map(str, range(100)), *strays] * 2) == "category"
+    with pytest.warns(UserWarning, match="'207b'.* missing"):
+        assert kind_of([*map(str, range(100)), "207b"]) == "number"
+
+
 def test_a_zero_in_front_of_one_amount_is_no_postcode():
     assert kind_of(["05", *(f"{i}.5" for i in range(30))]) == "number"
 
@@ -214,7 +224,8 @@ def test_a_zero_in_front_of_one_amount_is_no_postcode():
         *((form, "s") for form in ["%a %b %d %H:%M:%S %Y", "%m/%d/%Y %I:%M:%S %p"]),
         *((form, "s") for form in ["%d/%b/%Y:%H:%M:%S", "%Y%m%dT%H%M%S", "%Y-%m-%d %I:%M:%S %p"]),
         *((form, "min") for form in ["%d.%m.%Y, %H:%M", "%b %d, %Y at %I:%M%p"]),
-        *((form, "M") for form in ["%Y-%m", "%m/%Y", "%B %Y"]),
+        *((form, "M") for form in ["%Y-%m", "%m/%Y", "%B %Y", "%Y %b", "%b-%y"]),
+        ("%G-W%V", "W"),
         ("%b %d %Y %I %p", "h"),
     ],
 )
@@ -235,6 +246,12 @@ def test_dates(form, unit):
 def test_dates_with_offsets(form):
     clean = MOMENTS.tz_localize("UTC").tz_convert("America/New_York")
     assert_reads_as(clean.strftime(form), clean)
+
+
+@pytest.mark.parametrize("form", ["%YQ%q", "%Y Q%q", "Q%q %Y"])
+def test_quarters(form):
+    quarters = MOMENTS.to_period("Q")
+    assert_reads_as(quarters.strftime(form), quarters.to_timestamp())
 
 
 def test_two_digit_years_stay_in_one_run():
@@ -294,6 +311,22 @@ def test_local_time_survives_the_change_of_clocks(trained_as, until, later_as):
     schema = schema_of(forms[trained_as](at_eight("2023-01-01", until)))
     table = read(schema, forms[later_as](at_eight("2024-03-01", "2024-11-30")))
     assert_allclose(table.numbers[:, 3], np.sin(2 * np.pi / 3))
+
+
+@pytest.mark.parametrize(
+    ("zone", "form", "end"),
+    [
+        ("UTC", "%Y-%m-%dT%H:%MZ", "2023-02-28"),
+        ("UTC", "%Y-%m-%d %H:%M%z", "2023-12-31"),
+        ("Europe/London", "%Y-%m-%d %H:%M%z", "2023-12-31"),
+    ],
+)
+def test_the_same_instants_in_another_zone_read_the_same(zone, form, end):
+    times = pd.date_range("2023-01-01", end, freq="29h", tz=zone)
+    schema = schema_of(times.strftime(form))
+    expected = read(schema, times.strftime(form)).numbers
+    for other in "UTC", "Asia/Kolkata", "Europe/Oslo" if zone == "UTC" else zone:
+        assert_array_equal(read(schema, times.tz_convert(other)).numbers, expected)
 
 
 def test_rows_from_several_places_keep_their_own_clocks():

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import zoneinfo
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ._table_cells import Misfit
 from ._table_dates import DAY, HOUR
 
 YEAR = 365.2425 * DAY
@@ -35,18 +34,22 @@ def _on_circle(seconds: np.ndarray, period: float) -> tuple[np.ndarray, np.ndarr
 class LocalClock:
     """The clock that a column's people live by, whatever zone a later table is given in."""
 
-    zone: str | None  # None if the rows come from several places
-    offsets: list[float]  # from UTC, if the training rows gave those and named no zone
+    home: str | float | None  # a zone or an offset from UTC; None if the rows are from all over
+    also_local: list[float] = field(default_factory=list)  # offsets that are taken at their word
 
     @classmethod
     def settle(cls, zone: str | None, seconds: np.ndarray, offsets: np.ndarray) -> LocalClock:
         zones = zoneinfo.available_timezones()
         if zone in zones:
-            return cls(zone, [])
+            return cls(zone)
         known = np.flatnonzero(~np.isnan(seconds))
         known = known[np.argsort(seconds[known])]
         seconds, offsets = seconds[known], offsets[known]
         seen = np.unique(offsets).tolist()
+        if len(seen) == 1:
+            # Rows from one season cannot show that the clocks will change.
+            one_season = np.ptp(seconds) < 0.7 * YEAR
+            return cls(seen[0], [seen[0] - HOUR, seen[0] + HOUR] if one_season else [])
         if len(seen) == 2:
             # A zone that agrees on both sides of every change has the same summer time.
             changes = np.flatnonzero(np.diff(offsets))[:100]
@@ -54,25 +57,20 @@ class LocalClock:
             for name in sorted(zones):
                 if all(_offset_in(name, seconds[row]) == offsets[row] for row in rows):
                     return cls(name, seen)
-        return cls(None, seen)
+        return cls(None)
 
-    def local(self, seconds: np.ndarray, offsets: np.ndarray, converted: bool) -> np.ndarray:
-        """Return the local times. `converted` says that all rows were put into one zone."""
-        # Text shows its own local time, if its offset is a known one or that one's summer time.
-        own = np.isin(offsets, self.offsets) | np.isnan(offsets)
-        if self.zone is None and len(self.offsets) > 1:
-            if converted:
-                raise Misfit(
-                    "in training its rows had local times of several places, but here they are "
-                    "all in one time zone. Pass them as text with their own offsets from UTC"
-                )
+    def local(self, seconds: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Return the local times. A time in UTC has been converted, so it is never taken as one."""
+        if self.home is None:
             return seconds + offsets
-        if self.zone is None:
-            own |= (np.abs(offsets - self.offsets[0]) == HOUR) & (offsets != 0)
-            return seconds + np.where(own, offsets, self.offsets[0])
-        quarters, index = np.unique(seconds[~own] // QUARTER_HOUR, return_inverse=True)
+        abroad = ~np.isnan(seconds) & ((offsets == 0) | ~np.isin(offsets, self.also_local))
         offsets = offsets.copy()
-        offsets[~own] = np.array([_offset_in(self.zone, q * QUARTER_HOUR) for q in quarters])[index]
+        if isinstance(self.home, str):
+            quarters, index = np.unique(seconds[abroad] // QUARTER_HOUR, return_inverse=True)
+            at_home = [_offset_in(self.home, quarter * QUARTER_HOUR) for quarter in quarters]
+            offsets[abroad] = np.array(at_home)[index]
+        else:
+            offsets[abroad] = self.home
         return seconds + offsets
 
 

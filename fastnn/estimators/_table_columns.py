@@ -116,12 +116,12 @@ class DateColumn(MeasureColumn):
 
     def read(self, cells: Cells) -> Features:
         seconds, offsets = self.instants(cells)
-        local = seconds
-        if self.clock is not None:
-            try:
-                local = self.clock.local(seconds, offsets, converted=cells.zone is not None)
-            except Misfit as misfit:
-                raise ValueError(f"Column {self.name!r} cannot be read: {misfit}.") from None
+        if self.clock and self.clock.home is None and cells.zone == "UTC":
+            raise ValueError(
+                f"Column {self.name!r} is in UTC, but in training it had the local times of "
+                "several places. Pass it as text in which each row keeps its offset from UTC."
+            )
+        local = self.clock.local(seconds, offsets) if self.clock else seconds
         numbers, weekdays = calendar_of(seconds, local)
         return numbers, [weekdays]
 

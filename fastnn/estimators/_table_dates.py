@@ -34,6 +34,9 @@ _ZONE_HOURS |= dict(EST=-5, EDT=-4, CST=-6, CDT=-5, MST=-7, MDT=-6, PST=-8, PDT=
 
 _THREE_NUMBERS = re.compile(r"(\d{1,2}|\d{4})([-/.]) ?(\d\d?)\2 ?(\d{1,2}|\d{4})\.?")
 _MONTH_OF_YEAR = re.compile(r"(18|19|20)\d\d[-/]\d\d|\d\d?/(18|19|20)\d\d")
+_SHORT_MONTH_OF_YEAR = re.compile(r"^([A-Za-z]{3})(?:-| ?')(?=\d\d$)")  # a spreadsheet's Sep-22
+_PART_OF_YEAR = re.compile(r"(?P<year>\d{4})[ -]?(Q(?P<quarter>[1-4])|W(?P<week>[0-5]\d))")
+_QUARTER_FIRST = re.compile(r"^(Q\d)[ /-](\d{4})$")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 _WITH_WORDS = re.compile(r"(?=.*[^\W\d]{3})(?=.*(\d{4}|\d\D+\d\d))[\w ,./'-]+")
 _MONTH_IN_ANY_LANGUAGE = re.compile(
@@ -131,7 +134,7 @@ class _YearsAsWritten(parser.parserinfo):
     """dateutil would choose a century by today's date, so a model would change over the years."""
 
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        return year if century_specified else 400 + year  # year 400 is a leap year, as 2000 is
+        return year if year >= 100 else 400 + year  # a leap year where 2000 + year is one
 
 
 _PARSER = parser.parser(_YearsAsWritten())
@@ -139,13 +142,17 @@ _PARSER = parser.parser(_YearsAsWritten())
 
 @functools.lru_cache(maxsize=2**15)  # many rows share a day
 def _parse_day(text: str) -> Moment | None:
-    text = _WEEKDAY.sub("", text)
+    text = _SHORT_MONTH_OF_YEAR.sub(r"01-\1-", _WEEKDAY.sub("", text))
+    if match := _PART_OF_YEAR.fullmatch(_QUARTER_FIRST.sub(r"\2\1", text)):
+        return _start_of(match)
     if match := _THREE_NUMBERS.fullmatch(text):
         first, mark, second, third = match.groups()
         day = int(first), int(second), int(third)
         order = "ymd" if len(first) == 4 else ""
         if not order and len(third) < 4 and len(text) < 8 and (mark != "/" or len(third) < 2):
             return None  # a version, such as 1.2.10
+        if first.startswith("000") or third.startswith("000"):
+            return None  # year 1 stands for "no date", and is not short for 2001
         possible = any(_day_in(o, day) is not None for o in ("dmy", "mdy", "ymd"))
         return Moment(day, order=order) if possible else None
     if not (_MONTH_OF_YEAR.fullmatch(text) or _WITH_WORDS.fullmatch(text)):
@@ -161,6 +168,17 @@ def _parse_day(text: str) -> Moment | None:
         return None
     year = one.year - 400 if 400 <= one.year < 500 else one.year
     return Moment((year, one.month, one.day), one.hour * HOUR, order="ymd")
+
+
+def _start_of(part: re.Match[str]) -> Moment | None:
+    year = int(part["year"])
+    if part["quarter"]:
+        return Moment((year, 3 * int(part["quarter"]) - 2, 1), order="ymd")
+    try:
+        monday = dt.date.fromisocalendar(year, int(part["week"]), 1)
+    except ValueError:
+        return None
+    return Moment((monday.year, monday.month, monday.day), order="ymd")
 
 
 @functools.lru_cache(maxsize=2**15)

@@ -44,6 +44,7 @@ _ROW_NAME = re.compile(
     re.IGNORECASE,
 )
 _NUMBERING_NAME = re.compile(r"(?!.*(day|week|month|year)).*[\W_](no|nr)\.?", re.IGNORECASE)
+_LONG_CODE = re.compile(r"-?\d{16,40}")
 _CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -64,7 +65,8 @@ def infer_column(cells: Cells, evidence: Evidence, *, categorical: bool) -> Colu
     if column.kind == NUMBER and _is_identifier(cells.name, measures, evidence):
         return Column(cells.name, IDENTIFIER)
     if isinstance(column, DateColumn) and column.kind == ZONED_DATE:
-        column.clock = LocalClock.settle(cells.zone, *column.instants(cells))
+        in_utc = all(str(cell).endswith(("Z", "UTC")) for cell in cells.array[~np.isnan(measures)])
+        column.clock = LocalClock.settle("UTC" if in_utc else cells.zone, *column.instants(cells))
     return column
 
 
@@ -76,7 +78,7 @@ def _has_long_codes(cells: Cells) -> bool:
     elif cells.kind and not cells.integers:
         return False
     values, _ = cells.distinct()
-    codes = {int(text) for text in map(str, values) if 15 < len(text) < 40 and text.isdecimal()}
+    codes = {int(text) for text in map(str, values) if _LONG_CODE.fullmatch(text)}
     return len(set(map(float, codes))) < len(codes) <= len(cells) / 2
 
 
@@ -106,7 +108,17 @@ def _spelt(cells: Cells) -> tuple[MeasureColumn | None, np.ndarray]:
 
     parsed = [parse(family, content) for content in contents]
     fits = np.array([cell is not None for cell in parsed])
-    if not _are_strays(~fits, counts):
+    # Whole numbers among other cells may all be codes; dates, fractions and prices hardly are.
+    whole = family is NumberSpelling and sum(c.is_whole for c in parsed if c) > fits.sum() / 2
+    most_strays = 0.02 if whole else 0.2
+    if not _are_strays(~fits, counts, most_strays):
+        if fits.mean() > 0.8 and not _are_few(counts):
+            warnings.warn(
+                f"Column {cells.name!r} looks like numbers or dates, but too many cells such as "
+                f"{contents[fits.argmin()]!r} are neither, so its values are taken as categories. "
+                "Convert the column, or list it in categorical_features.",
+                stacklevel=2,
+            )
         return labels
     few = _are_few(counts)
     spelling = family.settle([c for c in parsed if c is not None], counts[fits].tolist(), few)
@@ -119,7 +131,7 @@ def _spelt(cells: Cells) -> tuple[MeasureColumn | None, np.ndarray]:
         except Misfit as misfit:
             raise Misfit(f"row {np.argmax(index == i)} has {values[i]!r}, but {misfit}") from None
     strays = np.array([reading is None for reading in readings])
-    if not _are_strays(strays, counts):
+    if not _are_strays(strays, counts, most_strays):
         return labels
 
     column = _column(cells.name, spelling)
@@ -146,7 +158,7 @@ def _family_of(contents: list[float | str]) -> Any:
     sample = contents[:: 1 + len(contents) // SAMPLE]
     fitting = {
         family: sum(parse(family, content) is not None for content in sample)
-        for family in (NumberSpelling, DateSpelling, TimeSpelling)
+        for family in (DateSpelling, NumberSpelling, TimeSpelling)  # the first wins a tie
     }
     family = max(fitting, key=fitting.__getitem__)
     if fitting[family] < 0.9 * len(sample):
@@ -154,14 +166,16 @@ def _family_of(contents: list[float | str]) -> Any:
     return family if fitting[family] > len(sample) / 2 else None
 
 
-def _are_strays(unread: np.ndarray, counts: np.ndarray) -> bool:
+def _are_strays(unread: np.ndarray, counts: np.ndarray, most: float) -> bool:
     """Tell whether the cells that cannot be read are too few to make the column one of labels."""
     strays, seldom = unread.sum(), counts[unread].sum() <= 0.02 * counts.sum()
     if _are_few(counts):  # a word that recurs among a few numbers is one more label
         return bool(
             strays == 0 or (seldom and counts[unread].max() == 1 and strays <= len(counts) / 5)
         )
-    return bool(strays <= len(counts) / 10 and (strays <= 5 or seldom))
+    if strays <= min(5, len(counts) / 10):
+        return True
+    return bool(strays <= len(counts) / 5 and counts[unread].sum() <= most * counts.sum())
 
 
 def _are_few(counts: np.ndarray) -> bool:

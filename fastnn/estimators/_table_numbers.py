@@ -58,6 +58,11 @@ class Amount(NamedTuple):
     glued: bool = False  # a letter follows the digits, as in 80kg or 12A
 
     @property
+    def is_whole(self) -> bool:
+        """Tell whether it has nothing but digits and perhaps letters, as a code might."""
+        return self.digits.isdigit() and (self.glued or not self.unit)
+
+    @property
     def torn(self) -> bool:
         return None not in (self.point, self.comma) and self.point != self.comma
 
@@ -107,7 +112,8 @@ class NumberSpelling:
 
     def read(self, amount: Amount) -> float | None:
         if amount.unit and amount.unit != self.unit:
-            if not (self.unit or _is_measure(amount.unit)):
+            lettered = amount.is_whole and amount.unit == "b"  # 207b
+            if not self.unit and (lettered or not _is_measure(amount.unit)):
                 return None
             usual = f"are in {self.unit!r}" if self.unit else "have none"
             raise Misfit(f"its unit is {amount.unit!r}, and the column's numbers {usual}")
@@ -178,8 +184,9 @@ def _scale_of(unit: str) -> float | None:
 def _are_codes(amounts: list[Amount]) -> bool:
     """Recognise postcodes, telephone numbers and versions, which only look like numbers."""
     spellings = {amount.digits for amount in amounts if not amount.unit}
-    if any(map(_ZERO_PADDED.fullmatch, spellings)):  # among many fractions, "05" is just a slip
-        return sum(a.point is None or a.point % 1 > 0 for a in amounts) <= FEW_VALUES
+    if padded := sum(bool(_ZERO_PADDED.fullmatch(digits)) for digits in spellings):
+        fractions = sum(not amount.is_whole for amount in amounts)
+        return padded > 2 or fractions <= FEW_VALUES  # among many fractions, one "05" is a slip
     if len(spellings) < len(amounts) / 2:
         return False
     if all(map(_LIKE_A_PHONE_NUMBER.fullmatch, spellings)):
@@ -187,8 +194,8 @@ def _are_codes(amounts: list[Amount]) -> bool:
     if len(spellings) > 3 * FEW_VALUES:
         return False
     # A program that wrote the number 3.1 as 3.10 would not write 3.9 beside it.
-    padded = {s[:-3] for s in spellings if re.fullmatch(r"\d+\.[1-9]0", s)}
-    return any(s[:-2] in padded for s in spellings if re.fullmatch(r"\d+\.\d", s))
+    ends_in_zero = {s[:-3] for s in spellings if re.fullmatch(r"\d+\.[1-9]0", s)}
+    return any(s[:-2] in ends_in_zero for s in spellings if re.fullmatch(r"\d+\.\d", s))
 
 
 def _settle_unit(amounts: list[Amount], counts: list[int], few: bool) -> str | None:
@@ -207,7 +214,7 @@ def _settle_unit(amounts: list[Amount], counts: list[int], few: bool) -> str | N
     mixed = len(rows) > 1 or bare > most
     measured = bare + sum(count for other, count in rows.items() if _is_measure(other))
     if not _is_measure(unit):
-        like_seats = all(a.glued and a.digits.isdigit() for a in amounts if a.unit)
+        like_seats = all(a.is_whole for a in amounts if a.unit)
         if like_seats and (few or len(rows) > 1):
             return None
         measured += most * (most >= 0.9 * rows.total() and most > bare)
@@ -227,7 +234,7 @@ def _settle_decimal_mark(amounts: list[Amount], unit: str) -> tuple[str, float]:
     points = sum(amount.comma is None for amount in amounts)
     commas = sum(amount.point is None for amount in amounts)
     torn = [amount.digits for amount in amounts if amount.torn]
-    if not torn or points > 20 * commas or commas > 20 * points:
+    if not torn or points > 3 * commas or commas > 3 * points:
         if points or commas:
             return "." if points >= commas else ",", 1.0
         return "." if "$" in unit or "£" in unit else "", 1.0
