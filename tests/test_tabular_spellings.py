@@ -46,6 +46,7 @@ def assert_reads_as(texts, clean):
     [
         *(form.format for form in ["{:,.2f}", "${:,.2f}", "{:+.2f} km/h", "{}%", "USD {:.2f}"]),
         *(form.format for form in ["{} m²", "{}°C", "{}kg", "Rs. {:,}", "{} sq ft", "${}/hr"]),
+        *(form.format for form in ["{} L/100km", "{} per month", "{} out of 5"]),
         lambda x: european(f"{x}"),
         lambda x: european(f"{x:,.2f} €"),
         lambda x: european(f"R$ {x:,.2f}"),
@@ -117,6 +118,7 @@ def test_a_stray_cell_in_training_is_a_gap(stray, form):
         ("${}", "$1.2M", 1),
         ("{}", "12%", 1),
         ("{} crates", "3 pallets", 1),
+        ("{} km/h", "12.5 knots", 80),
     ],
 )
 def test_another_unit_is_an_error(usual, odd, times):
@@ -170,6 +172,8 @@ PAIRS = RNG.integers(1, 40, size=(150, 2)).tolist()
         ["3.8", "3.9", "3.10", "3.11"],
         ["1A", "2A", "3A"],
         ["1st", "2nd", "3rd"],
+        ["2-Oct", "3-Oct"],
+        ["1.2.10", "1.2.11", "1.3.12"],
         ["500 g", "1 kg", "2 kg"],
         ["< 1 year", "1 year", "2 years", "10+ years"],
         ["May", "June", "Mon", "Sep-22"],
@@ -226,6 +230,8 @@ def test_a_zero_in_front_of_one_amount_is_no_postcode():
         *((form, "min") for form in ["%d.%m.%Y, %H:%M", "%b %d, %Y at %I:%M%p"]),
         *((form, "M") for form in ["%Y-%m", "%m/%Y", "%B %Y", "%Y %b", "%b-%y"]),
         ("%G-W%V", "W"),
+        ("%H:%M %d/%m/%Y", "min"),
+        ("%Y年%m月%d日", "D"),
         ("%b %d %Y %I %p", "h"),
     ],
 )
@@ -240,6 +246,7 @@ def test_dates(form, unit):
         "%a, %d %b %Y %H:%M:%S %z",
         "%a %b %d %H:%M:%S %Z %Y",
         "%Y-%m-%d %H:%M:%S %Z",
+        "%Y-%m-%dT%H:%M:%S%z[America/New_York]",
         "%a %b %d %Y %H:%M:%S GMT%z (Eastern Time)",
     ],
 )
@@ -252,6 +259,11 @@ def test_dates_with_offsets(form):
 def test_quarters(form):
     quarters = MOMENTS.to_period("Q")
     assert_reads_as(quarters.strftime(form), quarters.to_timestamp())
+
+
+def test_dates_with_no_zeros_in_front():
+    days = MOMENTS.normalize()
+    assert_reads_as([f"{day.day}.{day.month}.{day:%y}" for day in days], days)
 
 
 def test_two_digit_years_stay_in_one_run():

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ._table_cells import Cells, cells_of, columns_of
+from ._table_cells import Cells
 from ._table_evidence import Evidence
+from ._table_frames import cells_of, columns_of
 from ._table_kinds import infer_column
 from ._table_labels import UNSEEN
 from ._table_stored import upgraded

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ._table_dates import DAY, HOUR
+from ._table_times import DAY, HOUR
 
 YEAR = 365.2425 * DAY
 QUARTER_HOUR = HOUR / 4  # clocks change at multiples of this

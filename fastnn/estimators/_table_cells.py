@@ -1,4 +1,4 @@
-"""The cells of a table, freed from the library and the dtype that they came in."""
+"""The cells of a column, freed from the library and the dtype that they came in."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import datetime as dt
 import math
 import numbers
 import unicodedata
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils import check_array
 
 NUMBER, DURATION, TIME_OF_DAY = "number", "duration", "clock time"
 DATE, ZONED_DATE = "date", "zoned date"
@@ -131,60 +128,3 @@ def content_of(value: Any) -> float | str | None:
 def _is_spreadsheet_error(text: str) -> bool:
     """Such as #DIV/0!, #NAME? or #WERT!, and the #### of a column that is too narrow."""
     return text[0] == "#" and text[-1] in "!?#"
-
-
-def columns_of(X: Any) -> tuple[dict[Hashable, Any], bool]:
-    """Return the columns, for `cells_of`, by name or else by position, and whether by name."""
-    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1 and len(X):
-        return {name: X[name] for name in X.dtype.names}, True
-    frame = _frame_of(X)
-    if frame is None:
-        # NumPy would turn the numbers in a list of mixed rows into text.
-        dtype = object if isinstance(X, list | tuple) else None
-        array = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
-        if np.ma.isMaskedArray(X):
-            array = np.where(np.ma.getmaskarray(X), None, array)  # type: ignore[call-overload]
-        return dict(enumerate(array.T)), False
-    if 0 in frame.shape:
-        raise ValueError(f"X needs at least one row and one column, but has shape {frame.shape}.")
-    return {series.name: series for series in frame.iter_columns()}, True
-
-
-def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError("X is a LazyFrame. Call its collect() method first.")
-    names = Counter(getattr(X, "column_names", getattr(X, "columns", ())))
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise ValueError(f"X has several columns of the same name: {repeated}.")
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        return frame.collect()
-    if isinstance(frame, nw.DataFrame):
-        return frame
-    if hasattr(X, "__arrow_c_stream__") and (names or hasattr(X, "schema")):  # not a lone column
-        return nw.from_arrow(X, backend="pyarrow")
-    return None
-
-
-def cells_of(name: Hashable, column: np.ndarray | nw.Series[Any]) -> Cells:
-    if isinstance(column, np.ndarray):
-        return Cells(name, column)
-    dtype = column.dtype
-    if dtype.is_nested():
-        raise TypeError(
-            f"Column {name!r} has the nested type {dtype}. Spread it over several columns."
-        )
-    if dtype in (nw.Categorical, nw.Enum):
-        # Arrow's to_numpy fills the gaps of a categorical column with one of its categories.
-        return Cells(name, np.fromiter(column.to_list(), dtype=object), declared_categorical=True)
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        local, utc = (
-            times.dt.replace_time_zone(None).to_numpy()
-            for times in (column, column.dt.convert_time_zone("UTC"))
-        )
-        return Cells(name, utc, zone=dtype.time_zone, local_times=local)
-    array = column.to_numpy()
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, but column {name!r} holds some.")
-    rounded = dtype.is_integer() and array.dtype.kind == "f" and np.any(np.abs(array) >= 2**53)
-    return Cells(name, array, integers=column.to_list() if rounded else None)

@@ -15,8 +15,9 @@ import numpy as np
 
 from ._table_calendar import LocalClock, calendar_of
 from ._table_cells import DURATION, TIME_OF_DAY, Cells, Misfit, content_of, in_seconds
-from ._table_dates import DateSpelling, TimeSpelling
+from ._table_dates import DateSpelling
 from ._table_numbers import NumberSpelling
+from ._table_times import TimeSpelling
 
 Features = tuple[list[np.ndarray], list[np.ndarray]]  # numbers and category codes
 Spelling = NumberSpelling | DateSpelling | TimeSpelling
@@ -50,7 +51,9 @@ class OtherScale:
         if factor == 1 or not len(sizes):
             return None
         low, high = sizes.min() * factor / 2, sizes.max() * factor * 2
-        return cls(factor, low, high, np.mean((low <= sizes) & (sizes <= high)))
+        return cls(
+            factor, float(low), float(high), float(np.mean((low <= sizes) & (sizes <= high)))
+        )
 
     def explains(self, measures: np.ndarray) -> bool:
         sizes = np.unique(_sizes(measures))
@@ -63,7 +66,7 @@ class MeasureColumn(Column):
     """A column of numbers, durations or clock times. The last two are in seconds."""
 
     spelling: Spelling
-    strays: list[int] = field(default_factory=list)  # fingerprints of cells such as "refused"
+    strays: set[int] = field(default_factory=set)  # fingerprints of cells such as "refused"
     takes_any_stray: bool = False
     other_scale: OtherScale | None = None
 
@@ -133,6 +136,11 @@ class DateColumn(MeasureColumn):
         seconds = cells.measures
         local = seconds if cells.local_times is None else in_seconds(cells.local_times)
         return seconds, np.round(local - seconds)
+
+
+def column_of(name: Hashable, spelling: Spelling) -> MeasureColumn:
+    kind = DateColumn if isinstance(spelling, DateSpelling) else MeasureColumn
+    return kind(name, spelling.kind, spelling)
 
 
 def parse(spelling: Spelling | type[Spelling], content: float | str | None) -> Any:

@@ -1,4 +1,4 @@
-"""Dates, clock times and durations as people save them.
+"""Dates as people save them.
 
 dateutil reads the days whose month is spelt out. It would also read 3.10 or 12-34 as a date and
 swap day and month from one cell to the next, so the order of numbers is settled here, per column.
@@ -15,18 +15,18 @@ from typing import NamedTuple
 
 from dateutil import parser
 
-from ._table_cells import DATE, DURATION, FEW_VALUES, TIME_OF_DAY, ZONED_DATE, Misfit
+from ._table_cells import DATE, FEW_VALUES, ZONED_DATE, Misfit
+from ._table_times import CLOCK, DAY, HOUR, seconds_on
 
-HOUR, DAY = 3_600.0, 86_400.0  # seconds
 _EPOCH = dt.datetime(1970, 1, 1)
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)|\d{8}T\d")
-_CLOCK = r"(?P<h>\d{1,4}):(?P<m>[0-5]\d)(:(?P<s>[0-5]\d))?(?P<fraction>[.,]\d+)?"
-_HALF = r"(\ ?(?P<half>[AaPp])\.?[Mm]\b\.?)?"
 _TIME_IN_DATE = re.compile(
-    rf"""(,?\ (at\ |-\ )?|[T:]) {_CLOCK} {_HALF}
+    rf"""(,?\ (at\ |-\ )?|[T:]|^) {CLOCK}
         (\ ?(?P<zone>Z|[A-Z]{{3,4}}))?
-        (\ ?(?P<hours>[+-]\d\d?):?(?P<minutes>\d\d)?)? (\ \(.+\)|\ [A-Z]{{3,4}})? (?=$|\ )""",
+        (\ ?(?P<hours>[+-]\d\d?):?(?P<minutes>\d\d)?)?
+        (\ \(.+\) | \ [A-Z]{{3,4}} | [\ \[][A-Z]\w+/\w+\]?)?  # the zone by another name
+        (?=$|,?\ )""",
     re.VERBOSE,
 )
 _ZONE_HOURS = dict(Z=0, UTC=0, GMT=0, WET=0, WEST=1, BST=1, CET=1, CEST=2, EET=2, EEST=3)
@@ -43,14 +43,6 @@ _MONTH_IN_ANY_LANGUAGE = re.compile(
     r"[0-3]?\d\.?[ -](de )?(?P<month>[^\W\d]{3,})\.?[ -](de )?(19|20)\d\d\b.{0,12}"
 )
 
-_TIME = re.compile(rf"((?P<days>-?\d+)\ days?,?\ \+?|(?P<minus>-))? {_CLOCK} {_HALF}", re.VERBOSE)
-_WHOLE_HOUR = re.compile(r"^(\d\d?)(?= ?[AP]\.?M\.?$)", re.IGNORECASE)
-_PARTS = re.compile(
-    r"(-?)(?:{0}(?:d|days?),? ?)?(?:{0}(?:h|hrs?|hours?),? ?)?"
-    r"(?:{0}(?:m|mins?|minutes?),? ?)?(?:{0}(?:s|secs?|seconds?))?".format(r"(\d+(?:\.\d+)?) ?")
-)
-_ISO_PARTS = re.compile(r"(-?)P(?:{0}D)?(?:T(?:{0}H)?(?:{0}M)?(?:{0}S)?)?".format(r"(\d+\.?\d*)"))
-
 
 class Moment(NamedTuple):
     """A date's cell. `day` is in seconds from 1970, or three numbers whose order is open."""
@@ -59,6 +51,7 @@ class Moment(NamedTuple):
     time: float = 0.0
     offset: float | None = None  # from UTC
     order: str = ""  # of the three numbers, if the cell shows it
+    like_a_version: bool = False  # as 1.2.10 is
 
 
 @dataclass
@@ -90,17 +83,22 @@ class DateSpelling:
         clock = _TIME_IN_DATE.search(cell)
         if clock is None:
             return _parse_day(cell)
-        day, time = _parse_day(cell[: clock.start()] + cell[clock.end() :]), _seconds_on(clock)
+        day = _parse_day((cell[: clock.start()] + cell[clock.end() :]).lstrip(", "))
+        time = seconds_on(clock)
         if day is None or time is None or time > DAY:
             return None
         return Moment(day.day, time, _offset_of(clock), day.order)
 
     @classmethod
-    def settle(cls, moments: list[Moment], counts: list[int], few: bool) -> DateSpelling:
+    def settle(cls, moments: list[Moment], counts: list[int], few: bool) -> DateSpelling | None:
+        """Return the spelling of a training column, or None if it holds labels after all."""
         zoned = {moment.offset is not None for moment in moments}
         if len(zoned) > 1:
             raise Misfit("it mixes dates with and without a time zone")
         days = {(m.day, m.order) for m in moments if isinstance(m.day, tuple)}
+        days_of_month = max(len({day[i] for day, _ in days}) for i in (0, 1))
+        if days_of_month <= 12 and any(moment.like_a_version for moment in moments):
+            return None
         orders = _settle_orders({day for day, order in days if not order})
         years = {day[(order or orders[0]).index("y")] for day, order in days}
         first_year = _settle_first_year(sorted(year for year in years if year < 100))
@@ -142,6 +140,7 @@ _PARSER = parser.parser(_YearsAsWritten())
 
 @functools.lru_cache(maxsize=2**15)  # many rows share a day
 def _parse_day(text: str) -> Moment | None:
+    text = text.removesuffix("日").replace("年", "-").replace("月", "-")
     text = _SHORT_MONTH_OF_YEAR.sub(r"01-\1-", _WEEKDAY.sub("", text))
     if match := _PART_OF_YEAR.fullmatch(_QUARTER_FIRST.sub(r"\2\1", text)):
         return _start_of(match)
@@ -149,12 +148,16 @@ def _parse_day(text: str) -> Moment | None:
         first, mark, second, third = match.groups()
         day = int(first), int(second), int(third)
         order = "ymd" if len(first) == 4 else ""
-        if not order and len(third) < 4 and len(text) < 8 and (mark != "/" or len(third) < 2):
-            return None  # a version, such as 1.2.10
+        if not order and len(third) == 1:
+            return None
         if first.startswith("000") or third.startswith("000"):
             return None  # year 1 stands for "no date", and is not short for 2001
         possible = any(_day_in(o, day) is not None for o in ("dmy", "mdy", "ymd"))
-        return Moment(day, order=order) if possible else None
+        return (
+            Moment(day, order=order, like_a_version=mark != "/" and len(text) < 8)
+            if possible
+            else None
+        )
     if not (_MONTH_OF_YEAR.fullmatch(text) or _WITH_WORDS.fullmatch(text)):
         return None
     try:
@@ -220,75 +223,8 @@ def _settle_first_year(years: list[int]) -> int:
     return (2000 if last < 50 else 1900) + last + gap // 2 - 99
 
 
-def _seconds_on(clock: re.Match[str]) -> float | None:
-    hours = int(clock["h"])
-    if half := clock["half"]:
-        if hours > 12:
-            return None
-        hours = hours % 12 + 12 * (half in "Pp")
-    fraction = float("0." + clock["fraction"][1:]) if clock["fraction"] else 0.0
-    return hours * HOUR + int(clock["m"]) * 60 + int(clock["s"] or 0) + fraction
-
-
 def _offset_of(clock: re.Match[str]) -> float | None:
     if hours := clock["hours"]:
         size = abs(int(hours)) * HOUR + int(clock["minutes"] or 0) * 60
         return -size if hours[0] == "-" else size
     return _ZONE_HOURS[clock["zone"]] * HOUR if clock["zone"] in _ZONE_HOURS else None
-
-
-class Span(NamedTuple):
-    """A time's cell."""
-
-    seconds: float
-    short: bool = False  # like 3:45, read as hours and minutes though it may be 60 times less
-    on_clock: bool = False
-
-
-@dataclass
-class TimeSpelling:
-    """How a column writes clock times or durations."""
-
-    kind: str = DURATION
-    short_in_minutes: bool = False
-    other_scale: float = 1.0
-
-    @property
-    def expected(self) -> str:
-        return f"{self.kind}s. Pass those, or text like 09:30:00"
-
-    @staticmethod
-    def parse(cell: float | str) -> Span | None:
-        if isinstance(cell, float):
-            return None
-        if clock := _TIME.fullmatch(_WHOLE_HOUR.sub(r"\1:00", cell)):
-            if (seconds := _seconds_on(clock)) is None:
-                return None
-            short = not (clock["s"] or clock["half"] or clock["days"])
-            if short and clock["fraction"]:  # 1:23.4 is minutes and seconds
-                seconds, short = seconds // 60 + seconds % 60, False
-            on_clock = seconds < DAY and not (clock["days"] or clock["minus"])
-            seconds += int(clock["days"] or 0) * DAY
-            return Span(-seconds if clock["minus"] else seconds, short, on_clock)
-        parts = _PARTS.fullmatch(cell) or _ISO_PARTS.fullmatch(cell)
-        if parts is None or not any(parts.groups()[1:]):
-            return None
-        minus, *amounts = parts.groups("0")
-        seconds = sum(float(n) * size for n, size in zip(amounts, (DAY, HOUR, 60, 1), strict=True))
-        return Span(-seconds if minus else seconds)
-
-    @classmethod
-    def settle(cls, spans: list[Span], counts: list[int], few: bool) -> TimeSpelling:
-        kind = TIME_OF_DAY if all(span.on_clock for span in spans) else DURATION
-        short = [span.seconds for span in spans if span.short]
-        full = [span.seconds for span in spans if not span.short]
-        if short and full and max(short) > max(DAY, max(full)):  # 59:30 beside 1:02:10
-            return cls(DURATION, short_in_minutes=True)
-        return cls(kind, other_scale=1.0 if full else 1 / 60)
-
-    @staticmethod
-    def is_plain(span: Span) -> bool:
-        return not span.short
-
-    def read(self, span: Span) -> float:
-        return span.seconds / 60 if span.short and self.short_in_minutes else span.seconds

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from ._table_cells import FEW_VALUES, NUMBER, Misfit
 
+MANY_VALUES = 3 * FEW_VALUES  # more than a column of versions or of engine sizes has
+
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
@@ -36,9 +38,10 @@ _LIKE_A_PHONE_NUMBER = re.compile(r"\+\d{9,}|(\d\d |\d{3}[ .])?\d{3}[ .]\d{3}[ .
 
 _CURRENCY_CODES = re.compile(
     r"usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|rub|try|brl|mxn|zar|krw"
-    r"|sgd|hkd|aed|sar|idr|myr|php|thb|ngn|kes|euro|dollar|kr|rs|rp|rm|zł|kč"
+    r"|sgd|hkd|aed|sar|idr|myr|php|thb|ngn|kes|isk|ron|bgn|uah|ils|egp|pkr|bdt|lkr|vnd|twd|ars|clp"
+    r"|cop|qar|kwd|euro|dollar|kr|rs|rp|rm|ksh|zł|kč"
 )
-_UNIT = re.compile(r"(/ ?)?([^\W\d]|[%‰°℃\"'])([^\W\d]|[°/·.]){0,14}(\^?[23]| (ft|oz|m|in)\.?)?")
+_UNIT = re.compile(r"(/ ?)?([^\W\d]|[%‰°℃\"'])([^\W\d]|[°/·. ]|/\d+|of \d+){0,20}(\^?[23])?")
 # Any word may be a column's unit. These tell 500 g among kg from seat 12A among 12B.
 _MEASURES = re.compile(
     r"[kcmµμngt]?(g|m|l|b|s|w|wh|v|hz|j|pa|cal|bps)(2|3|²|³|/h|/s|/l|/dl)?|[%‰kth\"']|°[cf]?|bn|lb"
@@ -154,7 +157,7 @@ def _sign_and_unit(before: str, after: str) -> tuple[int, str] | None:
     brackets = "(" in before and ")" in after
     if brackets:
         before, after = before.replace("(", "", 1), after.replace(")", "", 1)
-    if re.match(r"[^\W\d]+-", before):  # a code, such as RS-232
+    if re.match(r"[^\W\d]+-", before) or re.match(r"-[^\W\d]", after):  # RS-232, 5-star
         return None
     minuses = brackets + before.count("-") + ("-" in (after[:1], after[-1:]))
     before, after = before.strip("+-. ").casefold(), after.strip("- ").casefold()
@@ -162,7 +165,7 @@ def _sign_and_unit(before: str, after: str) -> tuple[int, str] | None:
         return None
     if after and not (_UNIT.fullmatch(after) or _is_currency(after)):
         return None
-    after = re.sub(r"(?<=\w\w)(?<!bp)s$", "", after.rstrip("."))  # 1 year, 2 years
+    after = re.sub(r"(?<=\w\w)(?<!bp)s\b", "", after.rstrip("."))  # 1 year, 2 years
     after = "th" if after in ("st", "nd", "rd") else after
     return -1 if minuses else 1, before + after.replace(" ", "")
 
@@ -191,7 +194,7 @@ def _are_codes(amounts: list[Amount]) -> bool:
         return False
     if all(map(_LIKE_A_PHONE_NUMBER.fullmatch, spellings)):
         return True
-    if len(spellings) > 3 * FEW_VALUES:
+    if len(spellings) > MANY_VALUES:
         return False
     # A program that wrote the number 3.1 as 3.10 would not write 3.9 beside it.
     ends_in_zero = {s[:-3] for s in spellings if re.fullmatch(r"\d+\.[1-9]0", s)}
@@ -211,20 +214,21 @@ def _settle_unit(amounts: list[Amount], counts: list[int], few: bool) -> str | N
     if len(rows) == 1 and _is_currency(unit) and not _scale_of(unit):
         return unit
 
-    mixed = len(rows) > 1 or bare > most
+    scaled = bool(bare and unit != "m" and _scale_of(unit))  # 950 beside 1.2k; m may be metres
+    mixed = len(rows) > 1 or bare > most or scaled
     measured = bare + sum(count for other, count in rows.items() if _is_measure(other))
     if not _is_measure(unit):
         like_seats = all(a.is_whole for a in amounts if a.unit)
         if like_seats and (few or len(rows) > 1):
             return None
         measured += most * (most >= 0.9 * rows.total() and most > bare)
+    if len(rows) <= 3 and sum(a.point != a.comma for a in amounts) > MANY_VALUES:
+        measured = bare + rows.total()  # so many fractions are measurements, whatever their units
     if (few and mixed) or measured < 0.9 * (bare + rows.total()):
         return None
     if bare > most:
         return ""
-    if bare and unit != "m" and _scale_of(unit):
-        if few:
-            return None
+    if scaled:
         raise Misfit(f"some of its numbers are in {unit!r}, and some are not")
     return unit
 
