@@ -157,8 +157,8 @@ def _sign_and_unit(before: str, after: str) -> tuple[int, str] | None:
     brackets = "(" in before and ")" in after
     if brackets:
         before, after = before.replace("(", "", 1), after.replace(")", "", 1)
-    if re.match(r"[^\W\d]+-", before) or re.match(r"-[^\W\d]", after):  # RS-232, 5-star
-        return None
+    if re.match(r"[^\W\d]+-", before) or re.match(r"-[^\W\d]| [A-Z][a-z]+ [A-Z]", after):
+        return None  # RS-232, 5-star or 12 High Street
     minuses = brackets + before.count("-") + ("-" in (after[:1], after[-1:]))
     before, after = before.strip("+-. ").casefold(), after.strip("- ").casefold()
     if minuses > 1 or (before and before != "%" and not _is_currency(before)):
