@@ -61,6 +61,7 @@ def test_every_scaler_is_noticed(scaler, table):
         (StandardScaler(), TABLES["wine"].astype(np.float32)),
         (StandardScaler(), np.where(rng.uniform(size=(178, 13)) < 0.1, np.nan, TABLES["wine"])),
         (StandardScaler(), rng.normal(size=(300, 6)) * [1, 1, 1, 1, 1, 1000]),
+        (StandardScaler(), np.column_stack([TABLES["iris"], rng.normal(size=150)])),
         (StandardScaler(with_std=False), TABLES["wine"]),
         (PCA(), TABLES["wine"]),
         (MaxAbsScaler(), 99 * scipy.sparse.random(300, 200, 0.05, "csr", random_state=0)),

@@ -69,8 +69,9 @@ def _unscaled_columns(X: np.ndarray, X_val: np.ndarray) -> str | None:
     outside = (X_val < low) | (X_val > high)
     distances = np.where(outside, abs(X_val - mean) / std, 0)[:, scaled]
     distance = np.median(distances.mean(axis=1))
-    only_val_is_round = _round_share(X_val[:, scaled]) > 0.9 and _round_share(X[:, scaled]) < 0.5
-    if distance > (FAR_IF_ROUND if only_val_is_round and scaled.sum() > 1 else FAR):
+    if distance > FAR or (
+        distance > FAR_IF_ROUND and _only_val_is_round(X[:, scaled], X_val[:, scaled])
+    ):
         return f"its values lie {distance:.3g} standard deviations from those of X"
     if centred.any() and _huddles(X[:, centred] / std[centred], X_val[:, centred] / std[centred]):
         return "its values lie far closer to 0 than those of X"
@@ -82,6 +83,13 @@ def _huddles(X: np.ndarray, X_val: np.ndarray) -> bool:
     reach = np.nan_to_num(abs(X_val)).max()
     inside = ~np.any(abs(X) > reach, axis=1)
     return len(np.unique(X_val, axis=0)) >= 10 and reach < 1 + EXACT and inside.mean() < 0.1
+
+
+def _only_val_is_round(X: np.ndarray, X_val: np.ndarray) -> bool:
+    """In half of the columns, and in more than one, which could be a grid."""
+    pairs = zip(X.T, X_val.T, strict=True)
+    count = sum(_round_share(val) > 0.9 and _round_share(train) < 0.5 for train, val in pairs)
+    return count >= max(2, X.shape[1] / 2)
 
 
 def _round_share(values: np.ndarray) -> float:
