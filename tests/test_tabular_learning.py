@@ -54,6 +54,12 @@ def test_folds_part_no_group_and_take_no_class_out_of_training(pairs):
         assert set(classes[~mask]) == set(classes)
 
 
+def test_a_group_with_most_of_the_rows_is_never_held_out():
+    groups = np.repeat([0, 1, 2], [96, 3, 1])
+    masks = validation_masks(np.zeros(100, int), groups, 4, np.random.RandomState(0))
+    assert sorted(mask.sum() for mask in masks) == [1, 1, 3, 3]
+
+
 def test_an_oversampled_class_is_not_recognised_by_its_tickets(rng):
     y = (rng.random(1600) < 0.1).astype(int)
     X = pd.DataFrame({"x": rng.normal(2 * y), "ticket": [f"T{i}" for i in range(1600)]})

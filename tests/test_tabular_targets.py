@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastnn import TabularClassifier, TabularRegressor
-from fastnn.estimators._tabular_targets import class_labels, target_array, weights_of_classes
+from fastnn.estimators._tabular_targets import target_array, weights_of_classes
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = {"n_estimators": 1, "max_epochs": 5, "numeric_encoding": "smooth", "random_state": 0}
@@ -23,7 +23,7 @@ X = np.random.default_rng(0).normal(size=(120, 2))
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        (["yes", "Yes", "no"], "'yes' and 'Yes'"),
+        (["yes", "Yes", "no"], "'Yes' and 'yes'"),
         (["yes", "no", "no "], "'no' and 'no '"),
         (["São", "Sa\u0303o", "Rio"], "differ only"),
         (["yes", "no", "?"], r"'\?', which looks like a missing value"),
@@ -37,22 +37,24 @@ def test_split_labels_are_refused_unless_they_are_categories(labels, message):
         with pytest.raises(ValueError, match=f"{message}.*categorical dtype"):
             TabularClassifier(**QUICK).fit(X, y)
     for y in pd.Categorical(labels * 40), pd.Series(labels * 40, dtype="category"):
-        assert TabularClassifier(**QUICK).fit(X, y).classes_.tolist() == sorted(labels)
+        model = TabularClassifier(**QUICK).fit(X, y, X_val=X[:3], y_val=labels)
+        assert model.classes_.tolist() == sorted(labels)
 
 
 @pytest.mark.parametrize(
     "labels", [["None", "Mild"], ["NA", "EU"], [" yes", " no"], ["3.1", "3.10"], ["C", "C++", "-"]]
 )
 def test_ordinary_labels_are_kept(labels):
-    assert class_labels(labels, "y", len(labels)).tolist() == labels
+    model = TabularClassifier(**QUICK).fit(X, np.resize(labels, 120))
+    assert model.classes_.tolist() == sorted(labels)
 
 
 def test_categories_of_polars_and_arrow_are_kept():
     pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
     labels = ["AA", "Aa", "?"]
-    coded = pa.array(labels).dictionary_encode()
-    for y in pl.Series(labels, dtype=pl.Enum(labels)), coded, pa.chunked_array([coded]):
-        assert class_labels(y, "y", 3).tolist() == labels
+    coded = pa.array(labels * 40).dictionary_encode()
+    for y in pl.Series(labels * 40, dtype=pl.Enum(labels)), coded, pa.chunked_array([coded]):
+        assert TabularClassifier(**QUICK).fit(X, y).classes_.tolist() == sorted(labels)
 
 
 @pytest.mark.parametrize("values", [["a", None, "b"], [1, None, 2]])
@@ -117,7 +119,7 @@ def test_target_columns_are_matched_by_name():
     model = TabularRegressor(**QUICK).fit(X, Y, X_val=X, y_val=Y[["b", "a"]])
     assert model.histories_[0]["val_loss"] == expected.histories_[0]["val_loss"]
     assert model.score(X, Y[["b", "a"]]) == pytest.approx(model.score(X, Y.to_numpy()))
-    with pytest.raises(ValueError, match=r"y_val has the columns \['a', 'c'\]"):
+    with pytest.raises(ValueError, match=r"y_val lacks columns .*\['b'\]"):
         model.fit(X, Y, X_val=X, y_val=Y.rename(columns={"b": "c"}))
     model.fit(X, Y[["a"]], X_val=X, y_val=Y[["a"]].rename(columns={"a": "c"}))
 
@@ -169,3 +171,14 @@ def test_scikit_learns_transform_output_changes_nothing(library):
     expected = TabularRegressor(**QUICK).fit(table, X[:, 0]).predict(table)
     with sklearn.config_context(transform_output=library):
         assert_array_equal(TabularRegressor(**QUICK).fit(table, X[:, 0]).predict(table), expected)
+
+
+@pytest.mark.parametrize("kind", [TabularClassifier, TabularRegressor])
+def test_a_round_trip_through_skops(kind):
+    skops = pytest.importorskip("skops.io")
+    days = pd.date_range("2024-01-01", periods=120)
+    table = pd.DataFrame({"x": X[:, 0], "day": days, "shop": [f"s{i % 20}" for i in range(120)]})
+    model = kind(**QUICK).fit(table, X[:, 0] > 0)
+    stored = skops.dumps(model)
+    twin = skops.loads(stored, trusted=skops.get_untrusted_types(data=stored))
+    assert_array_equal(twin.predict(table), model.predict(table))

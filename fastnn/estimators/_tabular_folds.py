@@ -24,7 +24,7 @@ def validation_masks(
             held_out = np.isin(groups, fold)
             needed = groups[~np.isin(classes, classes[~held_out])]
             masks.append(held_out & ~np.isin(groups, needed))
-    masks = [mask for mask in masks if mask.any()]
+    masks = [mask for mask in masks if 0 < mask.mean() <= 0.5]  # a huge group is trained on
     if not masks:
         raise ValueError(
             "No rows are left to validate on: that takes two rows or groups of the same class, or "

@@ -122,14 +122,8 @@ class Member:
 
 
 def choose_batch_size(rows: int) -> int:
-    """About a sixteenth of the rows, from 32 to 256, and such that the last batch is half full.
-
-    A tiny last batch would spoil the batch norm statistics just before each validation.
-    """
-    size = min(max(32, rows // 16), 256, rows)
-    while 0 < rows % size < size / 2:
-        size -= 1
-    return size
+    """About a sixteenth of the rows, from 32 to 256."""
+    return min(max(32, rows // 16), 256, rows)
 
 
 def choose_epochs(steps_per_epoch: int) -> int:

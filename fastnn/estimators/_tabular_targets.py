@@ -12,10 +12,12 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._frames import Names, columns_of, positions_of
+
 _PRINTED_GAPS = frozenset({"None", "nan", "NaN", "NaT", "<NA>"})
 # "None" and "null" are left out: as text, they are the names of ordinary classes.
 _WRITTEN_GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL"})
-_AS_GIVEN = 'To keep the labels as they are, give {} a categorical dtype: y.astype("category").'
+_AS_GIVEN = 'To keep the labels as they are, give y a categorical dtype: y.astype("category").'
 
 
 def target_array(y: Any, name: str, rows: int) -> np.ndarray:
@@ -34,7 +36,9 @@ def target_array(y: Any, name: str, rows: int) -> np.ndarray:
         gaps = is_gap(array)
     else:
         gaps = array != array
-    gaps = (gaps | np.ma.getmask(y) if np.ma.isMaskedArray(y) else gaps).reshape(rows, -1).any(1)
+    if np.ma.isMaskedArray(y):
+        gaps |= np.ma.getmaskarray(y)
+    gaps = gaps.reshape(rows, -1).any(axis=1)
     for series in _series_in(y):  # as an array, Arrow's categories have their gaps filled
         gaps |= series.is_null().to_numpy()
     if gaps.any():
@@ -46,7 +50,7 @@ def target_array(y: Any, name: str, rows: int) -> np.ndarray:
 
 
 def class_labels(y: Any, name: str, rows: int) -> np.ndarray:
-    """Return `y` as a vector of labels, none of which is a gap or a misspelling of another."""
+    """Return `y` as a vector of labels of one type."""
     labels = column_or_1d(target_array(y, name, rows), warn=True)
     if labels.dtype == object:
         if len({isinstance(label, str) for label in labels}) > 1:
@@ -55,46 +59,41 @@ def class_labels(y: Any, name: str, rows: int) -> np.ndarray:
             labels = np.array(labels.tolist())
     if not isinstance(labels[0], str):
         check_classification_targets(labels)
-    elif not _is_categorical(y):
-        _check_spelling(list(dict.fromkeys(labels.tolist())), name)
     return labels
 
 
-def _check_spelling(labels: list[str], name: str) -> None:
+def check_spelling(y: Any, labels: list[Any]) -> None:
+    """Refuse text among the distinct `labels` of `y` that is a gap, or another label misspelt."""
+    if not isinstance(labels[0], str) or _is_categorical(y):
+        return
     all_are_codes = all(re.fullmatch("[A-Z]{2}", label) for label in labels)  # NA, EU, AS
     spellings: dict[str, str] = {}
     for label in labels:
         if label.strip() in _WRITTEN_GAPS and not all_are_codes:
             raise ValueError(
-                f"{name} has the label {label!r}, which looks like a missing value. Drop those "
-                f"rows. {_AS_GIVEN.format(name)}"
+                f"y has the label {label!r}, which looks like a missing value. Drop those "
+                f"rows. {_AS_GIVEN}"
             )
         plain = " ".join(unicodedata.normalize("NFC", label).casefold().split())
         if (first := spellings.setdefault(plain, label)) != label:
             raise ValueError(
-                f"{name} has the labels {first!r} and {label!r}, which differ only in case, "
+                f"y has the labels {first!r} and {label!r}, which differ only in case, "
                 "spacing or encoding. If they are one class, spell them alike, as "
-                f"y.str.strip().str.lower() does. {_AS_GIVEN.format(name)}"
+                f"y.str.strip().str.lower() does. {_AS_GIVEN}"
             )
 
 
-def column_names(y: Any) -> list[Hashable] | None:
-    """Return the names of a DataFrame's columns, if there are several to confuse."""
-    names = [series.name for series in _series_in(y)]
-    return names if len(names) > 1 else None
+def column_names(y: Any) -> Names | None:
+    return columns_of("y", y)[0] if _is_frame(y) else None
 
 
-def in_order_of(names: list[Hashable] | None, y: Any, name: str) -> Any:
-    """Return the columns of `y` that have these names. Without names on both sides, all of `y`."""
-    columns = {series.name: series for series in _series_in(y)}
-    if names is None or len(columns) < 2:
+def in_order_of(wanted: Names | None, y: Any, name: str) -> Any:
+    """Return the `wanted` columns of `y`. Without names on both sides, return `y` as it is."""
+    if not _is_frame(y):
         return y
-    if not all(wanted in columns for wanted in names):
-        raise ValueError(
-            f"{name} has the columns {list(columns)}, but the targets in training were {names}. "
-            "Rename them, or pass an array to pair them by position."
-        )
-    return np.column_stack([columns[wanted].to_list() for wanted in names])
+    names, columns = columns_of(name, y)
+    positions = positions_of(wanted, names, name)
+    return y if positions is None else np.column_stack([columns[i] for i in positions])
 
 
 def group_numbers(groups: Any, rows: int) -> np.ndarray:
@@ -102,8 +101,8 @@ def group_numbers(groups: Any, rows: int) -> np.ndarray:
     if groups is None:
         return np.arange(rows)
     numbers: dict[Hashable, int] = {}
-    labels = column_or_1d(target_array(groups, "groups", rows)).tolist()
-    return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    labels = target_array(groups, "groups", rows).reshape(rows, -1).tolist()
+    return np.array([numbers.setdefault(tuple(label), len(numbers)) for label in labels])
 
 
 def weights_of_mean_one(weights: Any, rows: int, name: str) -> np.ndarray:
@@ -142,12 +141,15 @@ def weights_of_classes(class_weight: Any, classes: np.ndarray, totals: np.ndarra
     return weights_of_mean_one(weights, len(classes), "class_weight")
 
 
+def _is_frame(y: Any) -> bool:
+    return hasattr(type(y), "columns")
+
+
 def _series_in(y: Any) -> list[Any]:
     """Return the columns of a Series or DataFrame of any library, and none for an array."""
-    data = nw.from_native(y, allow_series=True, pass_through=True)
-    if isinstance(data, nw.DataFrame):
-        return list(data.iter_columns())
-    return [data] if isinstance(data, nw.Series) else []
+    columns = columns_of("y", y)[1] if _is_frame(y) else [y]
+    wrapped = [nw.from_native(column, allow_series=True, pass_through=True) for column in columns]
+    return [series for series in wrapped if isinstance(series, nw.Series)]
 
 
 def _is_categorical(y: Any) -> bool:

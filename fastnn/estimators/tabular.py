@@ -9,8 +9,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
 
+from .._frames import Names
 from ._tabular_base import TabularEstimator
 from ._tabular_targets import (
+    check_spelling,
     class_labels,
     column_names,
     in_order_of,
@@ -39,7 +41,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     categorical_features : list of column names, of positions for an array, or a boolean mask
         Columns to take as categories although they look like numbers or dates.
     class_weight : None, "balanced" or dict
-        A weight for the rows of each class, in training and in validation.
+        A weight for the rows of each class, which multiplies `sample_weight` wherever that counts.
     random_state : int, RandomState or None
         An integer makes the result repeatable.
     verbose : int
@@ -99,6 +101,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
                 f"{self.classes_[sizes == 1].tolist()[0]!r}, so they are not classes. Is y the "
                 "right column? For amounts, convert it to numbers and use TabularRegressor."
             )
+        check_spelling(y, self.classes_.tolist())
         totals = np.bincount(numbers, weights)
         self._class_weights = weights_of_classes(self.class_weight, self.classes_, totals)
         return numbers, weights * self._class_weights[numbers]
@@ -120,7 +123,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     `histories_` are in those units; predictions are in the units of `y`.
     """
 
-    _target_names: list[Hashable] | None = None  # if `y` was a DataFrame of several columns
+    _target_names: Names | None = None  # if `y` was a DataFrame
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with shape (rows,) or, if `y` was 2-D, (rows, outputs)."""
