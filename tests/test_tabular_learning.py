@@ -103,6 +103,11 @@ def test_rows_that_repeat_by_themselves_are_left(rng, kind):
     assert len(merged(of_numbers(*columns.get(kind, [key, np.sin(key)])), y)) == len(y)
 
 
+def test_labels_that_recur_a_few_times_each_are_left(rng):
+    shop = rng.integers(100, size=300)
+    assert len(merged(Table(np.empty((300, 0)), np.c_[shop, shop % 7]), shop % 2)) == 300
+
+
 def test_groups_keep_a_model_honest_about_new_patients(rng):
     traits = rng.normal(size=(500, 6))
     ill = traits[:, 0] + rng.normal(size=500) > 0

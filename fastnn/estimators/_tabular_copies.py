@@ -29,7 +29,7 @@ def merge_copies(rows: Rows) -> Rows:
         not max(FEWEST_DISTINCT_ROWS, 2 * rows.classes.max() + 2) <= len(counts) < len(rows)
         or _columns_are_coarse(columns, same_x)
         or _repeats_differ_in_y(same_x, same_x[first])
-        or _few_kinds_recur(counts)
+        or _few_kinds_recur(counts, columns[: table.numbers.shape[1]])
         or _some_kinds_are_popular(counts, rows.classes[first])
     ):
         return rows
@@ -50,9 +50,15 @@ def _repeats_differ_in_y(same_x: np.ndarray, same_x_of_distinct_rows: np.ndarray
     return bool(np.sum(np.bincount(same_x_of_distinct_rows) > 1) > 0.1 * repeated)
 
 
-def _few_kinds_recur(counts: np.ndarray) -> bool:
-    """Most rows occur many times, and not because the whole table was repeated a few times."""
-    return bool(np.median(counts) > 5 and not counts.min() == counts.max() <= 10)
+def _few_kinds_recur(counts: np.ndarray, numbers: list[np.ndarray]) -> bool:
+    """Most rows recur, and not because the whole table was repeated a few times.
+
+    Fine measurements seldom recur by themselves, so beside them it takes more repeats to show it.
+    """
+    if counts.min() == counts.max() <= 10:
+        return False
+    is_measured = any(column.max() > len(counts) / 2 for column in numbers)
+    return bool(np.median(counts) > (5 if is_measured else 1))
 
 
 def _some_kinds_are_popular(counts: np.ndarray, classes: np.ndarray) -> bool:
