@@ -128,7 +128,7 @@ class Update:
         store, table = self.network.store, steps.new_table(1)
         table[0, steps.ROWS] = 1
         fill_update_columns(table, self.optimizer, store.progress)
-        before = store.snapshot()
+        before = store.snapshot(attributes=False)
         try:
             self.runner.run(table)
             if not store.is_finite():

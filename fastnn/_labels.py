@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ._columns import as_table
+from ._frames import as_table
 
 MOST_LONE_LABELS = 200  # up to here, one example of each class may be meant
 

@@ -16,8 +16,9 @@ from ._engine.program import Program, Shape
 from ._engine.runner import NumpyRunner, Runner
 from ._engine.sources import Dataset
 from .layers import BatchNorm, Dropout, Layer
+from .layers.base import BuiltIn
 from .layers.chain import as_layers, plan_shapes, walk
-from .layers.state import LayerStates
+from .layers.state import LayerStates, notes_on
 
 Names = tuple[str, ...] | None  # of a DataFrame's columns
 
@@ -29,14 +30,14 @@ class Network:
 
     def __init__(self, layers: Iterable[Layer], seed: int, dtype: np.dtype, backend: str) -> None:
         self.guard = Guard()
-        _require_new_list(layers)
+        require_new_list(layers)
         self.layers = as_layers(layers)
         self._given = (layers, tuple(map(id, layers))) if isinstance(layers, list | tuple) else None
         if not self.layers:
             raise ValueError("a model needs at least one layer")
         self.seed, self.dtype, self.backend = seed, dtype, backend
         self.all_layers = list(walk(self.layers))
-        self.states = LayerStates(self.all_layers)
+        self.states = LayerStates([x for x in self.all_layers if not isinstance(x, BuiltIn)])
         self.input_shape: Shape | None = None
         self.output_shape: Shape = ()
         for layer in self.all_layers:
@@ -45,13 +46,13 @@ class Network:
     def __del__(self) -> None:
         # The layers refer to the guard, so a list that no one can give again would be a cycle, and
         # keep the weights in memory. The two references are the guard's and the argument's.
-        self._given = None
-        if self.guard.trained_list and sys.getrefcount(self.guard.trained_list[0]) <= 2:
-            self.guard.trained_list = None
+        self._given, guard = None, vars(self).get("guard")
+        if guard and guard.trained_list and sys.getrefcount(guard.trained_list[0]) <= 2:
+            guard.trained_list = None
 
     def seed_own_layers(self) -> None:
-        for number, layer in enumerate(self.states.own):
-            vars(layer)["_seed"] = steps.stream_seed(self.seed, steps.OWN_LAYERS, number)
+        for number, layer in enumerate(self.states.layers):
+            notes_on(layer).seed = steps.stream_seed(self.seed, steps.OWN_LAYERS, number)
 
     def note_training(self) -> None:
         """From now on, the list that made this network is refused for another."""
@@ -84,7 +85,6 @@ class Network:
             parameter.current = None
         for layer in self.all_layers:
             vars(layer)["_built"] = True
-        self.states.note_start()
         self.input_shape = input_shape
 
     def reset(self) -> None:
@@ -154,7 +154,7 @@ class Network:
             )
 
 
-def _require_new_list(layers: Iterable[Layer]) -> None:
+def require_new_list(layers: Iterable[Layer]) -> None:
     """A loop over settings that forgets to make new layers would compare trained models."""
     if not isinstance(layers, list | tuple):
         return

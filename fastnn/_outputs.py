@@ -12,7 +12,7 @@ from ._network import Network
 from .layers import Dropout, Flatten, Layer, ReLU, Sigmoid, Tanh
 from .layers.base import BuiltIn
 from .layers.handwritten import call_forward
-from .layers.state import randomness_kept
+from .layers.randomness import randomness_kept
 from .losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, runs_natively
 
 UNBOUNDED, PROBABILITIES = (-math.inf, math.inf), (0.0, 1.0)

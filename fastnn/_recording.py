@@ -159,9 +159,10 @@ def _record_users_optimizer(
             if is_first:
                 changed |= ~np.array(list(map(np.array_equal, before, (W, *arrays))))
             updated += zip((parameter.value, *kept), (W, *arrays), strict=True)
-        if is_first and moments and not changed.all():
-            require_in_place(optimizer, min((p.shape for p in moments), key=np.prod))
-        is_first = False
+        if is_first and lr and moments and not changed.all():
+            by_size = sorted((p.shape for p in moments), key=np.prod, reverse=True)
+            require_in_place(optimizer, {len(shape): shape for shape in by_size}.values())
+        is_first &= not lr
         for buffer, values in updated:
             memory.write(buffer, values)
 

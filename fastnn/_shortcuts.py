@@ -80,6 +80,13 @@ class Shortcuts:
 
         return to_torch(self)
 
+    def __reduce__(self: Any) -> tuple:
+        from .io._pickling import reduce
+
+        return reduce(self)
+
+    # skops reads and writes an object's state instead.
+
     def __getstate__(self: Any) -> dict[str, Any]:
         from .io._pickling import state_of
 

@@ -106,7 +106,9 @@ class Trainer:
         self.key = self.key_for(network, recipe, data)
         size = min(recipe.batch_size, data.rows)
         network.require_training_rows(size)
-        self.batches = Batches.of(data.rows, size, network.fewest_training_rows(), recipe.shuffle)
+        fewest = network.fewest_training_rows()
+        self.batches = Batches.of(data.rows, size, fewest, even_out=recipe.shuffle)
+        self.evened_out = self.batches != Batches.of(data.rows, size, fewest, even_out=False)
         self.frozen = network.frozen()
 
         shuffled = recipe.shuffle and self.batches.total > 1  # a batch's own order does not matter
@@ -141,7 +143,13 @@ class Trainer:
         try:
             if not self._run(results, on_steps):
                 self._go_back(results, len(history["loss"]))
-        except BaseException:
+        except BaseException as error:
+            if self.in_python and self.evened_out and type(error) in (ValueError, AssertionError):
+                error.add_note(
+                    f"To avoid a short last batch, batches have {batches.later_size} or "
+                    f"{batches.size} rows. For batches of exactly batch_size, give a multiple of "
+                    "that many rows, or shuffle=False."
+                )
             if not store.is_finite():  # Ctrl-C, or a user's layer, noticed the divergence first
                 store.restore(self.snapshot)
             raise

@@ -19,6 +19,7 @@ class History(dict[str, list[float]]):
 
     best_epoch: int | None = None
     stopped_epoch: int | None = None
+    _measured_on: tuple[int, ...] = ()  # checksums of the training and any validation rows
 
     @property
     def epochs(self) -> int:

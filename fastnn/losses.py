@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -155,6 +157,18 @@ def runs_natively(loss: AnyLoss) -> bool:
     return type(loss).__call__ is BuiltInLoss.__call__
 
 
+# Arrays with a value for each row that a user's loss has kept on `self`.
+_BATCHES: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+
+
+def without_batch(loss: Any) -> Any:
+    """The loss as it may be stored: without the training rows that it was last given."""
+    if names := [k for k, v in getattr(loss, "__dict__", {}).items() if id(v) in _BATCHES]:
+        loss = copy.copy(loss)
+        vars(loss).update(dict.fromkeys(names))
+    return loss
+
+
 def call_loss(
     loss: Any, out: np.ndarray, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[float, np.ndarray]:
@@ -163,7 +177,12 @@ def call_loss(
         return loss._compute(out, y, weights)
     y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
     y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
+    held = dict(getattr(loss, "__dict__", {}))
     result = loss(out, y) if weights is None else loss(out, y, sample_weight=weights)
+    for name, kept in getattr(loss, "__dict__", {}).items():
+        is_new = isinstance(kept, np.ndarray) and kept is not held.get(name)
+        if is_new and (kept is y or kept.shape == out.shape):
+            _BATCHES[id(kept)] = kept
     if not isinstance(result, tuple) or len(result) != 2 or np.shape(result[1]) != out.shape:
         raise ValueError(f"a loss must return (value, gradient), the gradient of shape {out.shape}")
     return float(result[0]), np.asarray(result[1])

@@ -176,6 +176,8 @@ class Sequential(Shortcuts):
             require_reach(network, recipe.optimizer, recipe.regularizer)
             network.build(data.inputs.shape)
             history = new_history(named, validation is not None)
+            if listed:
+                history._measured_on = tuple(d.checksum() for d in (data, validation) if d)
 
             def start() -> Trainer:
                 self._use_optimizer(recipe.optimizer)
@@ -333,8 +335,6 @@ class Sequential(Shortcuts):
 
     def __getitem__(self, index: Any) -> NoReturn:
         raise TypeError(f"a model is not indexed: use model.layers[{index!r}]")
-
-    __iter__ = None
 
     if not TYPE_CHECKING:  # a type checker would then accept any name
 

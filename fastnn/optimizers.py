@@ -8,7 +8,7 @@ gradients together, penalty included).
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
@@ -174,30 +174,36 @@ for _kind in (SGD, AdaGrad, RMSprop, Adam):
     _kind.__init__ = explaining(_kind.__init__)  # type: ignore[method-assign, misc]
 
 
-def require_in_place(optimizer: Optimizer, shape: tuple[int, ...]) -> None:
+def require_in_place(optimizer: Optimizer, shapes: Iterable[tuple[int, ...]]) -> None:
     """Tries a copy of a user's optimizer, for `m = ...` where `m[...] = ...` was meant."""
-
-    def after_many_steps(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """W, and for each moment whether it has ever been other than zero."""
-        twin, rng = copy.deepcopy(optimizer), np.random.default_rng(0)
-        W, moments = np.ones(shape), [np.full(shape, start) for start in starts]
-        used = np.zeros(len(moments), bool)
-        with np.errstate(all="ignore"):
-            for step in range(1, 257):  # some rules act only now and then
-                twin.update(W, np.array(rng.uniform(0.5, 1, shape)), moments, 0.01, step)
-                used |= np.array(list(map(np.any, moments)), bool)
-        return W, used
-
-    name = type(optimizer).__name__
-    W, written = after_many_steps(np.zeros(optimizer.moments))
-    if np.all(W == 1):
+    name, zeros = type(optimizer).__name__, np.zeros(optimizer.moments)
+    trials = {shape: _after_many_steps(optimizer, shape, zeros) for shape in shapes}
+    if all(np.all(W == 1) for W, _ in trials.values()):
         raise TypeError(f"{name}.update never changes W. Write W -= ..., not W = W - ...")
     for i, only_this in enumerate(np.eye(optimizer.moments)):
-        if not written[i] and not np.array_equal(W, after_many_steps(only_this)[0]):
+        if not any(written[i] for _, written in trials.values()) and any(
+            not np.array_equal(W, _after_many_steps(optimizer, shape, only_this)[0])
+            for shape, (W, _) in trials.items()
+        ):
             raise TypeError(
                 f"{name}.update reads moments[{i}] but never changes it. `m = ...` makes a new "
                 f"array; write m[...] = ..., m += ... or moments[{i}] = ..."
             )
+
+
+def _after_many_steps(
+    optimizer: Optimizer, shape: tuple[int, ...], starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """W, and for each moment whether it was ever other than zero. Some rules act only rarely."""
+    twin, rng = copy.deepcopy(optimizer), np.random.default_rng(0)
+    W, moments = np.ones(shape), [np.full(shape, start) for start in starts]
+    written = np.zeros(len(moments), bool)
+    with np.errstate(all="ignore"):
+        for step in range(1, 257):
+            dW = np.array(rng.uniform(0.5, 1, shape) * 10.0 ** (step % 7 - 3))
+            twin.update(W, dW, moments, 0.01, step)
+            written |= np.array(list(map(np.any, moments)), bool)
+    return W, written
 
 
 def as_optimizer(optimizer: Any) -> Optimizer:

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from model_helpers import Scale, classifier, fitted, labelled, state
+from model_helpers import EachEpoch, Scale, classifier, fitted, labelled, state
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnn as nn
@@ -107,7 +107,60 @@ class LastMean(Scale):
         return super().forward(x, training) - (0 if training or self.mean is None else self.mean)
 
 
-@pytest.mark.parametrize("kind", [Scale, Centring, InTuple, InDict, InBuffer, InPart, LastMean])
+class Floor(nn.Layer):
+    """Its state shows in no output for inputs of one sign, and is as long as a batch."""
+
+    def build(self, input_shape):
+        self.floor, self.ever, self._seed = np.zeros((4, 5)), np.zeros((4, 5), bool), 7
+
+    def forward(self, x, training):
+        if training:
+            self.floor = np.tile(np.quantile(x, 0.3, axis=0), (4, 1))
+            self.ever |= (x > 2).any(axis=0)
+        return np.maximum(x, self.floor[0]) + self.ever[0] + self._seed
+
+
+KEEPERS = [Scale, Centring, InTuple, InDict, InBuffer, InPart, LastMean, Floor]
+
+
+@pytest.mark.parametrize("kind", KEEPERS)
+def test_early_stopping_restores_state_wherever_it_is_kept(kind):
+    model, options = nn.Sequential([kind(), nn.Dense(3)], seed=0), dict(batch_size=20, epochs=6)
+    options |= dict(validation_data=(X, (y + 1) % 3), optimizer=nn.Adam(0.1))
+    history = fitted(X, y, model, callbacks=[nn.EarlyStopping()], **options).history
+    assert model.evaluate(X, (y + 1) % 3)["loss"] == min(history["val_loss"])
+    assert history.best_epoch < 6
+
+
+def test_what_a_layer_only_refers_to_is_left_alone():
+    layer, other, rng = Centring(), classifier(), np.random.default_rng(0)
+    model = classifier(layer)
+    layer.other, layer.model, layer.rng, layer.settings = other, model, rng, {"epochs": 0}
+    layer.table = table = np.zeros(3)
+
+    def change(model, history):
+        layer.settings["epochs"] += 1
+        table[0] = rng.random()
+
+    callbacks = [nn.EarlyStopping(monitor="penalty"), EachEpoch(change)]
+    fitted(X, y, model, callbacks=callbacks).reset()
+    assert (layer.other, layer.settings, layer.passes) == (other, {"epochs": 2}, 0)
+    assert layer.table is table and table[0] == np.random.default_rng(0).random(2)[1]
+    assert rng.random() == np.random.default_rng(0).random(3)[2]
+
+
+def test_an_own_loss_is_stored_without_its_last_batch():
+    class Keeping(nn.Loss):
+        def __call__(self, out, y):
+            self.y, self.error = y, out - y
+            return (self.error**2).mean(), 2 * self.error / out.size
+
+    model = fitted(X, X[:, :3], loss=Keeping())
+    assert vars(copy.deepcopy(model).loss) == {"y": None, "error": None}
+    assert model.loss.y.shape == (12, 3)
+
+
+@pytest.mark.parametrize("kind", KEEPERS)
 def test_a_file_holds_state_and_no_training_rows(kind, tmp_path):
     rows, options = X.astype(np.float32), dict(batch_size=20)
     model = fitted(rows, y, nn.Sequential([kind(), nn.Dense(3)], seed=0), **options)
@@ -159,11 +212,25 @@ class InDicts(nn.Layer):
         return dy * self.params["W"]
 
 
-@pytest.mark.parametrize("kind", [Undeclared, InDicts])
+class Composite(nn.Layer):
+    def build(self, input_shape):
+        self.part = Scale()
+        self.part.build(input_shape)
+
+    def forward(self, x, training):
+        return self.part.forward(x, training)
+
+    def backward(self, dy):
+        return self.part.backward(dy)
+
+
+@pytest.mark.parametrize("kind", [Undeclared, InDicts, Composite])
 def test_weights_that_nothing_would_update_are_refused(kind):
-    model = classifier(kind())
-    with pytest.raises(ValueError, match=rf"{kind.__name__}.*add_parameter\('W'"):
-        fitted(X, y, model)
+    for model in (nn.Sequential([kind(), nn.Dense(3)]), classifier(kind())):
+        with pytest.raises(ValueError, match=rf"{kind.__name__}.*add_parameter\('[Wa]'"):
+            fitted(X, y, model)
+    with pytest.raises(ValueError, match="add_parameter"):
+        nn.check_gradients(kind(), input_shape=(3,))
     model.backward(model.forward(X, training=True))
     with pytest.raises(ValueError, match="add_parameter"):
         model.step(nn.SGD(0.1))
@@ -180,6 +247,10 @@ def test_a_layer_may_update_itself_or_skip_some_gradients():
 
     class Skipping(Scale):
         count = 0
+
+        def __init__(self):
+            self.t = np.arange(3.0)
+            self.dt = np.gradient(self.t)
 
         def backward(self, dy):
             self.count += 1
@@ -241,7 +312,7 @@ def test_an_optimizer_may_replace_its_moments_or_act_rarely():
 
     def accumulating(self, W, dW, moments, lr, step):
         moments[0] += dW
-        if step % 4 == 0:
+        if step % 4 == 0 and W.ndim == 2:
             W -= lr * moments[0]
             moments[0][...] = 0
 
@@ -249,7 +320,7 @@ def test_an_optimizer_may_replace_its_moments_or_act_rarely():
     assert_allclose(
         state(fitted(X, y, optimizer=optimizer_with(replacing, 2))), expected, atol=1e-6
     )
-    assert fitted(X, y, optimizer=optimizer_with(accumulating)).layers[4].b.any()
+    assert fitted(X, y, optimizer=optimizer_with(accumulating)).steps == 8
 
 
 class Random(nn.Layer):

@@ -234,6 +234,8 @@ def test_a_second_fit_keeps_the_best_checkpoint(tmp_path):
     assert nn.load(path).steps > 36
     fitted(X, (y + 1) % 3, callbacks=keeping(), **options)  # another run of a script
     assert nn.load(path).steps <= 12
+    fitted(X, y, model, callbacks=keeping(), validation_data=(X, (y + 2) % 3))  # another task
+    assert nn.load(path).steps > 100
 
 
 def test_a_checkpoints_name_takes_formats(tmp_path):

@@ -96,12 +96,12 @@ class Snapshot(NamedTuple):
     moments: list[np.ndarray]
     progress: Progress
     set_aside: tuple[SetAside, ...] = ()
-    attributes: Sequence[dict[str, Any]] = ()  # of each handwritten layer
+    attributes: Sequence[dict] = ()  # of each handwritten layer
 
 
 class Attributes(Protocol):
-    def copy(self) -> Sequence[dict[str, Any]]: ...
-    def restore(self, states: Sequence[dict[str, Any]]) -> None: ...
+    def copy(self) -> Sequence[dict]: ...
+    def restore(self, states: Sequence[dict]) -> None: ...
 
 
 class Store:
@@ -133,7 +133,7 @@ class Store:
     def is_finite(self) -> bool:
         return all(is_surely_finite(flat, self.dtype) for flat in (self.values, *self.moments))
 
-    def snapshot(self, reuse: Snapshot | None = None) -> Snapshot:
+    def snapshot(self, reuse: Snapshot | None = None, attributes: bool = True) -> Snapshot:
         """`reuse` is an earlier one, whose memory may be taken."""
         vectors = [self.values, *self.moments]
         if reuse is None or len(reuse.moments) != len(self.moments):
@@ -142,8 +142,8 @@ class Store:
             values, moments = reuse.values, reuse.moments
             for saved, vector in zip((values, *moments), vectors, strict=True):
                 saved[...] = vector
-        progress = replace(self.progress)
-        return Snapshot(values, moments, progress, self.set_aside, self.attributes.copy())
+        states = self.attributes.copy() if attributes else ()
+        return Snapshot(values, moments, replace(self.progress), self.set_aside, states)
 
     def restore(self, snapshot: Snapshot) -> None:
         self.values[...] = snapshot.values

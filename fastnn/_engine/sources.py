@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -105,6 +106,13 @@ class Dataset:
         parts = [source.bindings(place) for place, source in self.sources().items()]
         # None unless the kernels can read every source.
         self.bindings = None if None in parts else [pair for p in parts for pair in p or ()]
+
+    def checksum(self) -> int:
+        """Of some rows from all over, which is enough to tell data sets apart."""
+        rows = np.linspace(0, self.rows - 1, min(self.rows, 32)).astype(int)
+        rows = rows if self.subset is None else self.subset[rows]
+        parts = (np.asarray(source.take(rows), np.float32) for source in self.sources().values())
+        return zlib.crc32(b"".join(part.tobytes() for part in parts), self.rows)
 
     def sources(self) -> dict[int, Source]:
         every = {INPUTS: self.inputs, TARGETS: self.targets, WEIGHTS: self.weights}

@@ -11,7 +11,7 @@ import sklearn
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from .._columns import as_table, in_order, names_of
+from .._frames import as_table, in_order, names_of
 from .._labels import require_complete, require_repeats
 
 

@@ -14,10 +14,10 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import not_negative
-from .._columns import as_table, in_order, names_of
 from .._data import check_weights
+from .._frames import as_table, in_order, names_of
 from .._labels import require_complete
-from .._network import _require_new_list
+from .._network import require_new_list
 from .._splitting import held_out_mask
 from .._training import DivergenceError
 from ..history import History
@@ -185,7 +185,7 @@ class MLPEstimator(BaseEstimator):
         return Rows(X, y, self._targets(y), weights)
 
     def _start(self, layers: list, X: Any) -> None:
-        _require_new_list(self.layers or [])
+        require_new_list(self.layers or [])
         self._blueprint = blueprint(layers)
         self.model_ = new_model(self, layers, X, self.n_outputs_)
         self.n_layers_ = len(self.coefs_) + 1

@@ -17,6 +17,7 @@ from .._fitting import as_callbacks
 from .._training import DivergenceError
 from ..callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from ..history import History
+from ..io._caches import caches_of
 from ..model import Sequential
 from ..optimizers import SGD, Optimizer
 from ._mlp_objective import Objective, Rows
@@ -246,7 +247,16 @@ class Epochs(Callback):
             last_epoch = self.store.snapshot() if self.mlp.warm_start and not self.stopped else None
             self.store.restore(self.best)
             if last_epoch is not None:
-                self.mlp._unfinished = self._fingerprint(), last_epoch
+                self.mlp._unfinished = self._fingerprint(), self._without_rows(last_epoch)
+
+    def _without_rows(self, snapshot: Snapshot) -> Snapshot:
+        """It is stored with the estimator, so it must not hold a layer's last batch."""
+        for layer, state in zip(
+            self.model._network.states.layers, snapshot.attributes, strict=True
+        ):
+            for path in caches_of(layer, self.model.dtype):
+                state.pop(path, None)
+        return snapshot
 
     def _fingerprint(self) -> tuple:
         """Changes if the user edits the weights or chooses another optimizer."""

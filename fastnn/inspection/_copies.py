@@ -11,7 +11,7 @@ import numpy as np
 from .._network import Network
 from ..layers import Layer
 from ..layers.base import BuiltIn
-from ..layers.state import SharedRandomness
+from ..layers.randomness import SharedRandomness
 
 
 def copy_network(network: Network, dtype: Any = None, *, only: Layer | None = None) -> Network:

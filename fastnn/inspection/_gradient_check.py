@@ -10,7 +10,7 @@ import numpy as np
 
 from .._checks import flag, positive, whole_number
 from ..layers import Layer
-from ..layers.state import randomness_kept
+from ..layers.randomness import randomness_kept
 from ..model import Sequential
 from ._copies import copy_network
 from ._differences import Comparer, Comparison
@@ -69,6 +69,9 @@ def check_gradients(
             else _loss_objective(model, x, y, sample_weight, model._loss_or_last(loss))
         )
         whole = Probe(network, x, flag("training", training), objective).backward()
+        for watch in whole.passes.program.watches.values():
+            if watch.undeclared:  # there is then no gradient to check
+                raise ValueError(watch.undeclared)
         elsewhere = Elsewhere(comparer)
         findings = list(_check_layers(whole, comparer, elsewhere))
         if isinstance(objective, LossObjective):

@@ -15,7 +15,7 @@ from ..callbacks import Callback
 from ..history import History
 from ..layers import Layer
 from ..layers.activations import Activation
-from ..layers.state import randomness_kept
+from ..layers.randomness import randomness_kept
 from ..losses import call_loss
 from ..model import Sequential
 from ._copies import copy_network

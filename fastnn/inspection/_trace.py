@@ -14,7 +14,7 @@ from .._engine.sources import Dataset
 from .._network import Network
 from .._recording import learning_parameters, record_gradients, record_penalties
 from ..layers import BatchNorm, Dropout, Layer, LayerNorm
-from ..layers.state import randomness_kept
+from ..layers.randomness import randomness_kept
 from ..losses import AnyLoss
 from ..model import Sequential
 from ..regularizers import Regularizer

@@ -1,139 +1,146 @@
 """Tells a layer's state from the batch that its `forward` left for `backward`.
 
 A file must hold the first and never the second, and nothing in an attribute says which it is. So a
-copy of the layer takes a few passes on made-up rows. What those passes overwrite, and can do
-without with the same results, is a cache.
+copy of the layer takes a few passes on made-up rows, with the attribute spoilt. If they overwrite
+it without ever using it, it is a cache.
 """
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..layers import Layer
-from ..layers.base import FIELDS
-from ..layers.handwritten import call_forward
+from ..layers.handwritten import call_forward, for_inference
+from ..layers.randomness import randomness_kept
 from ..layers.state import (
-    DEEPEST,
-    Attributes,
-    attributes_of,
-    contents,
-    copy_attributes,
-    digest,
-    randomness_kept,
+    ABSENT,
+    FIELDS,
+    Path,
+    Values,
+    copied,
+    differs,
+    holder_in,
+    keys_of,
+    notes_on,
+    put,
+    value_at,
+    values_in,
 )
-
-Path = tuple[Any, ...]  # the keys that lead from a layer's attributes to a value
-Blanks = dict[Path, Any]  # what takes the place of each cache
-REMOVED = object()
 
 PASSES = 3  # a layer may skip its work in some
 FEW_ROWS, MOST_ELEMENTS = 7, 2**20
 
 
-def states_to_store(own: Sequence[Layer], layers: Sequence[Layer], dtype: Any) -> list[Attributes]:
-    """The attributes of each of the `own` layers, without caches. `layers` are all the model's."""
-    states = [
-        {
-            k: v
-            for k, v in layer.__getstate__().items()
-            if k not in FIELDS and k not in layer._checks
-        }
-        for layer in own
-    ]
-    blanks = [_Rehearsal(layer, layers, dtype).caches() for layer in own]
-    if any(len(path) > 1 for found in blanks for path in found):
-        states = copy_attributes(states, layers)
-    for state, found in zip(states, blanks, strict=True):
-        _blank_out(state, found)
-    return states
+class Spoilt:
+    """A value that nothing can compute with."""
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("a spoilt value was used")
 
 
-def _blank_out(state: Attributes, blanks: Blanks) -> None:
-    for (*way, key), blank in blanks.items():
-        with suppress(LookupError):  # the layer's `__getstate__` has left it out already
-            holder: Any = state
-            for step in way:
-                holder = contents(holder)[step]
-            holder = holder if isinstance(holder, dict | list) else vars(holder)
-            holder[key]  # noqa: B018
-            if blank is REMOVED:
-                del holder[key]
-            else:
-                holder[key] = copy.copy(blank)
+def attributes_to_store(layers: Sequence[Layer], dtype: Any) -> list[tuple[dict[str, Any], Values]]:
+    """For each layer, its attributes and the start of its state, both without caches."""
+    stored, twins = [], dict[int, Any]()
+    for layer in layers:
+        state = layer.__getstate__()
+        own = {k: v for k, v in state.items() if k not in FIELDS and k not in layer._checks}
+        blanks = caches_of(layer, dtype)
+        if any(path[1:] for path in blanks):  # those holders are the live layer's
+            own = {name: _twin_of(value, twins, deep=False) for name, value in own.items()}
+        for path, blank in blanks.items():
+            if value_at(own, path) is not ABSENT:
+                put(own, path, blank)
+        start = notes_on(layer).start.items()
+        stored.append((own, {p: v for p, v in start if p[0] in own and not _within(p, blanks)}))
+    return stored
 
 
-def _ways_to_blank(value: Any, holder: Any) -> Iterator[Any]:
-    if not isinstance(holder, list):
-        yield REMOVED
-    yield None
-    if isinstance(value, np.ndarray):
-        yield np.zeros_like(value)
+def _within(path: Path, caches: Values) -> bool:
+    """Whether the value at this path is a cache, or holds one."""
+    return any(cache[: len(path)] == path for cache in caches)
 
 
-def _holds_arrays(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, np.ndarray) or (isinstance(value, list) and len(value) > 0):
-        return True
-    return depth < DEEPEST and any(_holds_arrays(v, depth + 1) for v in contents(value).values())
+def caches_of(layer: Layer, dtype: Any) -> Values:
+    """By path, what is to be stored in place of each cache."""
+    rows = notes_on(layer).rows or 1
+    suspects = {p: v for p, v in values_in(vars(layer)) if _may_hold_rows(v, rows)}
+    if layer.input_shape is None or not suspects:
+        return {}
+    # Positive numbers suit logarithms and roots; whole ones, a layer that looks them up.
+    for high in (0.9, 0.0):
+        if (twin := _rehearse(layer, dtype, high, {})) is not None:
+            break
+    else:
+        return {}
+    blanks: Values = {}
+    for path, value in suspects.items():
+        if not differs(value_at(vars(twin), path), value):
+            continue
+        tried = _rehearse(layer, dtype, high, {path: (spoilt := Spoilt())})
+        if tried and value_at(vars(tried), path) is not spoilt:
+            blanks[path] = ABSENT
+        elif isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim > 1:
+            tried = _rehearse(layer, dtype, high, {path: np.full_like(value, np.nan)})
+            if tried and np.isfinite(value_at(vars(tried), path)).all():  # memory set aside
+                blanks[path] = np.zeros_like(value)
+    # The layer may look whether a cache is there before it writes one.
+    for option in (blanks, {p: None if b is ABSENT else b for p, b in blanks.items()}):
+        if not blanks or _rehearse(layer, dtype, high, option):
+            return option
+    return {}
 
 
-class _Rehearsal:
-    def __init__(self, layer: Layer, layers: Sequence[Layer], dtype: Any) -> None:
-        self.layer, self.dtype, self.visited = layer, dtype, set(map(id, layers))
-        self.blanks: Blanks = {}
+def _may_hold_rows(value: Any, rows: int) -> bool:
+    if isinstance(value, tuple | list | deque):
+        return len(value) == rows or any(_may_hold_rows(item, rows) for item in value)
+    return isinstance(value, np.ndarray) and value.ndim > 0 and value.size % rows == 0
 
-    def caches(self) -> Blanks:
-        attributes = attributes_of(self.layer)
-        if self.layer.input_shape is None or not _holds_arrays(attributes):
-            return {}
-        first, again = self._run({}), self._run({})
-        if first and again:
-            # A layer that makes a new generator in each pass cannot repeat all of its results.
-            self.expected = {i: r for i, r in enumerate(first[1]) if r == again[1][i]}
-            self._search(attributes, attributes_of(first[0]), ())
-        return self.blanks
 
-    def _search(self, before: Any, after: Any, path: Path) -> None:
-        if id(before) in self.visited or isinstance(before, tuple) or len(path) > DEEPEST:
-            return
-        self.visited.add(id(before))
-        afterwards = contents(after)
-        for key, value in contents(before).items():
-            if not _holds_arrays(value) or digest(value) == digest(afterwards.get(key)):
-                continue
-            for blank in _ways_to_blank(value, before):
-                if self._makes_no_difference({**self.blanks, (*path, key): blank}):
-                    self.blanks[*path, key] = blank
-                    break
-            else:
-                self._search(value, afterwards.get(key), (*path, key))
+def _rehearse(layer: Layer, dtype: Any, high: float, changes: Values) -> Layer | None:
+    """A copy with these changes, after its passes. None if they failed, or gave NaN."""
+    shape, rng, rows = layer.input_shape or (), np.random.default_rng(0), notes_on(layer).rows
+    rows = rows if 0 < rows * math.prod(shape) <= MOST_ELEMENTS else FEW_ROWS
+    with suppress(Exception), randomness_kept([layer]), np.errstate(all="ignore"):
+        twin = _twin_of(layer, {}, deep=True, model=layer._guard)
+        for path, value in changes.items():
+            put(vars(twin), path, copied(value))
+        for count in range(PASSES):
+            x = (high * rng.uniform(0.1, 1, (rows, *shape))).astype(dtype)
+            results = [call_forward(for_inference(twin), x.copy(), False, 0)]
+            results.append(call_forward(twin, x, True, count))
+            with suppress(NotImplementedError):  # a first layer needs no backward pass
+                twin.backward(rng.normal(size=np.shape(results[1])))
+            if any(np.isnan(result).any() for result in results):
+                return None
+        return twin
+    return None
 
-    def _makes_no_difference(self, blanks: Blanks) -> bool:
-        trial = self._run(blanks)
-        return trial is not None and all(trial[1][i] == r for i, r in self.expected.items())
 
-    def _run(self, blanks: Blanks) -> tuple[Layer, list[Any]] | None:
-        """A copy after its passes, and digests of all that it gave; None if it failed."""
-        shape, rng = self.layer.input_shape or (), np.random.default_rng(0)
-        rows = self.layer._batch_rows  # in case it has set memory aside for that many
-        rows = rows if 0 < rows * math.prod(shape) <= MOST_ELEMENTS else FEW_ROWS
-        # Positive, for the sake of logarithms and roots.
-        batches = rng.uniform(0.1, 0.9, (PASSES + 1, rows, *shape)).astype(self.dtype)
-        with suppress(Exception), randomness_kept([self.layer]), np.errstate(all="ignore"):
-            twin = copy.deepcopy(self.layer)
-            _blank_out(vars(twin), blanks)
-            results = [digest(call_forward(copy.copy(twin), batches[0].copy(), False, 0))]
-            for count, x in enumerate(batches[1:]):
-                out = np.asarray(call_forward(twin, x, True, count))
-                results.append(digest(out))
-                with suppress(NotImplementedError):  # a first layer needs no backward pass
-                    results.append(digest(twin.backward(rng.normal(size=out.shape))))
-                results.append(digest(twin.gradients))
-            results.append(digest(call_forward(copy.copy(twin), batches[0], False, 0)))
-            return twin, [*results, digest(attributes_of(twin))]
-        return None
+def _twin_of(value: Any, twins: dict[int, Any], deep: bool, model: Any = None) -> Any:
+    """Copies the holders, and if `deep` all else that a pass may change.
+
+    `model` is the guard of the model whose own layer this is.
+    """
+    if id(value) in twins:
+        return twins[id(value)]
+    holder = vars(value) if deep and not twins else holder_in(value)
+    if holder is None:
+        network = getattr(value, "__dict__", {}).get("_network")
+        is_generator = isinstance(value, np.random.Generator | np.random.RandomState)
+        if deep and (is_generator or (network and network.guard is not model)):
+            return copy.deepcopy(value)
+        return copied(value) if deep else value
+    twin = twins[id(value)] = for_inference(value) if isinstance(value, Layer) else copy.copy(value)
+    inner = twin if holder is value else vars(twin)
+    if isinstance(value, Layer):
+        inner["_parameters"] = copy.deepcopy(value._parameters)
+    for key in list(keys_of(holder)):
+        inner[key] = _twin_of(holder[key], twins, deep, model)
+    return twin

@@ -21,11 +21,12 @@ class Checkpoint(Watcher):
     In the file's name, "{epoch}" becomes the number of epochs that the model has trained in all,
     and a key of the history its last value; both take a format, as in "{epoch:02d}" or
     "{val_loss:.3f}". A later `fit` replaces the best file only with a better model, if it has the
-    same `Checkpoint` or trains the same model on. `mode` is as in `EarlyStopping`. List it after
-    callbacks that change the model, such as `ReduceLROnPlateau`.
+    same `Checkpoint` and loss, or trains the same model on and measures it on the same rows. `mode`
+    is as in `EarlyStopping`. List it after callbacks that change the model, such as
+    `ReduceLROnPlateau`.
     """
 
-    _best_file: tuple[str, float] | None = None  # with its value of `monitor`
+    _best_file: tuple[str, float, type] | None = None  # with its score, and its kind of loss
 
     def __init__(
         self, path: FilePath, *, every: int = 1, monitor: str | None = None, mode: str = "auto"
@@ -39,8 +40,9 @@ class Checkpoint(Watcher):
         require_writable(self._file(model, history))  # a mistake should not cost an epoch
         if self.monitor:
             super().on_fit_start(model, history)
-            if self._best_file and os.path.exists(self._best_file[0]):
-                self._lowest = self._sign * self._best_file[1]
+            file, score, loss = self._best_file or ("", 0.0, None)
+            if loss is type(model.loss) and os.path.exists(file):
+                self._lowest = self._sign * score
             elif (best := last_recorded(self.path, model, self.monitor)) is not None:
                 self._lowest = min(self._lowest, self._sign * best)
 
@@ -48,7 +50,8 @@ class Checkpoint(Watcher):
         epoch = model._network.store.progress.epochs
         if self._observe(history) if self.monitor else epoch % self.every == 0:
             model.save(file := self._file(model, history))
-            self._best_file = (file, history[self.monitor][-1]) if self.monitor else None
+            if self.monitor:
+                self._best_file = file, history[self.monitor][-1], type(model.loss)
 
     def _file(self, model: Sequential, history: History) -> str:
         """Before the first epoch, a name like those to come."""

@@ -1,4 +1,7 @@
-"""Pickling and copying of models: the bytes of a model file, with users' objects beside them."""
+"""Pickling and copying of models: the bytes of a model file, with users' objects beside them.
+
+Every pickle names `fastnn.io._pickling.restore`, so that path and its arguments must never change.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +19,13 @@ from ._writer import serialize
 _MODEL_FIELDS = set(vars(Sequential([Flatten()])))
 
 
+def reduce(model: Sequential) -> tuple:
+    """`deepcopy` shares the classes and functions among these arguments, so lambdas copy too."""
+    state = state_of(model)
+    return restore, (state["file"], state["named"], type(model)), state["added"] or None
+
+
 def state_of(model: Sequential) -> dict[str, Any]:
-    """`deepcopy` shares the classes and functions among these, so lambdas copy too."""
     data, named = serialize(model, pickling=True)
     added = {name: value for name, value in vars(model).items() if name not in _MODEL_FIELDS}
     return {"file": data, "named": named, "added": added}
@@ -37,7 +45,6 @@ def set_state(model: Sequential, state: dict[str, Any]) -> None:
 
 
 def restore(data: bytes, named: dict[str, Any], kind: type[Sequential] = Sequential) -> Sequential:
-    """The first release's pickles call this, so its path and arguments must never change."""
     model = kind.__new__(kind)
     set_state(model, {"file": data, "named": named, "added": {}})
     return model

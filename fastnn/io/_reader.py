@@ -7,7 +7,7 @@ then are weights read and allocated, so the memory used is in proportion to the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import astuple, fields
 from functools import partial
 from typing import Any
 
@@ -19,9 +19,9 @@ from .._engine.program import Shape
 from .._metrics import name_metrics
 from ..history import History
 from ..layers import Inception, Layer, Residual
-from ..layers.base import FIELDS, BuiltIn
+from ..layers.base import BuiltIn
 from ..layers.branches import Branching
-from ..layers.state import copy_attributes
+from ..layers.state import ABSENT, FIELDS, notes_on
 from ..losses import as_loss
 from ..model import Sequential
 from ..optimizers import as_optimizer
@@ -51,7 +51,6 @@ class ModelReader(ValueReader):
         self.arrays: dict[str, np.ndarray] = {}
         self.entries: dict[str, dict[str, Any]] = {}  # each layer's, by place
         self.weights: dict[str, Parameter] = {}
-        self.starts: list[tuple[Layer, dict[str, Any]]] = []
 
     def read_into(self, model: Sequential, written: dict[str, Any]) -> Sequential:
         """`model` comes from `__new__`."""
@@ -64,8 +63,6 @@ class ModelReader(ValueReader):
         layers = dict(placed(model.layers))
         for place, layer in layers.items():  # after all exist, as an attribute may be a layer
             self._restore_layer(layer, self.entries[place], place)
-        for layer, start in self.starts:  # copies, as they share what has not changed yet
-            (vars(layer)["_start"],) = copy_attributes([start], list(layers.values()))
         self._restore_recipe(model, description)
 
         built = description["input_shape"] is not None
@@ -89,7 +86,7 @@ class ModelReader(ValueReader):
                 for name, p in averages.items()
             )
             if model.optimizer is not None and isinstance(model.optimizer.lr, Schedule):
-                model.optimizer.lr(np.array([model.steps]))  # its settings may overflow
+                np.array(astuple(model.optimizer.lr), float)  # its settings may overflow
             for flat, parameters in zip(store.moments, moments, strict=True):
                 for name, parameter in parameters.items():
                     parameter.within(flat).array[...] = self.arrays[name]  # type: ignore[index]
@@ -133,11 +130,10 @@ class ModelReader(ValueReader):
             if taken := set(attributes) & {*FIELDS, *layer._checks, *layer._parameters}:
                 raise ValueError(f"{place} has an attribute with the reserved name {min(taken)!r}")
             set_state(layer, {**vars(layer), **attributes})
-        if "start" in entry:
-            start = self.attributes(entry["start"], f"{place}.start")
-            if unknown := set(start) - set(entry["attributes"]):
-                raise ValueError(f"{place} has a start for the unknown attribute {min(unknown)!r}")
-            self.starts.append((layer, start))
+        for path, *value in self.value(entry.get("start", []), f"{place}.start"):
+            if path[0] not in entry["attributes"]:
+                raise ValueError(f"{place} has a start for the unknown attribute {path[0]!r}")
+            notes_on(layer).start[tuple(path)] = value[0] if value else ABSENT
         if "input_shape" not in entry:
             return
         shapes = {
@@ -166,6 +162,7 @@ class ModelReader(ValueReader):
         for name in ("best_epoch", "stopped_epoch"):
             if recorded[name] is not None:
                 setattr(history, name, whole_number(name, recorded[name], 0))
+        history._measured_on = tuple(recorded.get("measured_on", ()))
         model._history = history
         for key in ("input_names", "output_names"):
             names = description[key]

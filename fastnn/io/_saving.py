@@ -66,16 +66,22 @@ def load(path: FilePath, *, custom: Iterable[Any] | Mapping[str, Any] = ()) -> S
 
 
 def last_recorded(path: FilePath, model: Sequential, quantity: str) -> float | None:
-    """A quantity's last value in a file's history, if the file holds this model's past."""
+    """A quantity's last value in a file, if that holds this model's past, measured alike."""
     with suppress(OSError, SafetensorError, ValueError, LookupError, TypeError):
         with safe_open(os.fspath(path), framework="np") as file:
             saved = read_description(file.metadata(), str(path))
             values = saved["history"]["values"][quantity]
             value = ValueReader(file.get_tensor, {}).value(values, quantity)[-1]
-        loss = ValueWriter(pickling=True).setting(model.loss, "loss")
-        same = (saved["seed"], saved["loss"], len(saved["layers"]))
-        if same == (model.seed, loss, len(model.layers)):
-            return float(value) if 0 < saved["progress"]["steps"] <= model.steps else None
+        rows = -1 if quantity.startswith("val_") else 0
+        if (
+            0 < saved["progress"]["steps"] <= model.steps
+            and saved["seed"] == model.seed
+            and saved["loss"] == ValueWriter(pickling=True).setting(model.loss, "loss")
+            and saved["history"]["measured_on"][rows] == model.history._measured_on[rows]
+            and [tuple(x.get("output_shape", ())) for x in saved["layers"] if "input_shape" in x]
+            == [x.output_shape for x in model.layers if x._parameters or not isinstance(x, BuiltIn)]
+        ):
+            return float(value)
     return None
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..layers import Layer
+from ..layers.state import NOTES
 from ._format import ARRAY_TYPES, BUILT_IN, MissingFunction, is_built_in
 
 LONGEST_IN_JSON = 256  # safetensors limits the description to 100 MB, but not the arrays
@@ -85,7 +86,8 @@ class ValueWriter:
     def attributes(self, state: Any, place: str) -> dict[str, Any]:
         if not isinstance(state, dict):
             raise _cannot_store(place, "an object whose state is not a dict")
-        return {name: self.value(v, f"{place}.attributes.{name}") for name, v in state.items()}
+        stored = {name: value for name, value in state.items() if name != NOTES}
+        return {name: self.value(v, f"{place}.attributes.{name}") for name, v in stored.items()}
 
     def _items(self, values: Any, place: str) -> list[Any]:
         return [self.value(item, f"{place}.{i}") for i, item in enumerate(values)]

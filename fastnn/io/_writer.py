@@ -15,9 +15,10 @@ from .._version import __version__
 from ..layers import Inception, Layer
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
-from ..layers.state import Attributes, digest
+from ..layers.state import ABSENT
+from ..losses import without_batch
 from ..model import Sequential
-from ._caches import states_to_store
+from ._caches import attributes_to_store
 from ._format import (
     FORMAT_VERSION,
     METADATA_KEY,
@@ -58,8 +59,8 @@ class _ModelWriter(ValueWriter):
             self.remember(layer, place)
         network, history = model._network, model.history
         users = [layer for layer in network.all_layers if not is_built_in(layer)]
-        states = states_to_store(users, network.all_layers, model.dtype)
-        self.states = dict(zip(map(id, users), states, strict=True))
+        stored = attributes_to_store(users, model.dtype)
+        self.stored = dict(zip(map(id, users), stored, strict=True))
         description = {
             "format_version": FORMAT_VERSION,
             "written_by": f"fastnn {__version__}",
@@ -70,7 +71,7 @@ class _ModelWriter(ValueWriter):
             "input_names": network.input_names,
             "output_names": network.output_names,
             "layers": self._chain(model.layers, "layers"),
-            "loss": self.setting(model.loss, "loss"),
+            "loss": self.setting(without_batch(model.loss), "loss"),
             "optimizer": self.setting(model.optimizer, "optimizer"),
             "regularizer": self.setting(model.regularizer, "regularizer"),
             "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in model._metrics.items()},
@@ -78,6 +79,7 @@ class _ModelWriter(ValueWriter):
                 "values": {name: self._series(name, values) for name, values in history.items()},
                 "best_epoch": history.best_epoch,
                 "stopped_epoch": history.stopped_epoch,
+                "measured_on": history._measured_on,
             },
             **self._training_state(model),
             "custom": self.required,
@@ -136,10 +138,11 @@ class _ModelWriter(ValueWriter):
         return entry
 
     def _users_part(self, layer: Layer, place: str) -> dict[str, Any]:
-        own = self.states[id(layer)]
+        own, start = self.stored[id(layer)]
         part = {"custom": self.name(type(layer), place), "attributes": self.attributes(own, place)}
-        if layer._start is not None:
-            part["start"] = self.attributes(_sharing(layer._start, own), f"{place}.start")
+        # Each is a path and then its value, if it had one.
+        listed = [[path] if value is ABSENT else [path, value] for path, value in start.items()]
+        part["start"] = self.value(listed, f"{place}.start")
         if not isinstance(layer, BuiltIn):
             declared = layer._parameters
             part["parameters"] = {
@@ -157,9 +160,3 @@ class _ModelWriter(ValueWriter):
                 require_sound(name, self.arrays[name])
             except ValueError as error:
                 raise ValueError(f"the model was not saved, because {error}") from None
-
-
-def _sharing(start: Attributes, now: Attributes) -> Attributes:
-    """The start of those attributes that are stored. What has not changed is stored once."""
-    kept = {name: value for name, value in start.items() if name in now}
-    return {name: now[name] if digest(v) == digest(now[name]) else v for name, v in kept.items()}

@@ -14,6 +14,7 @@ from .._engine.parameters import Parameter
 from .._engine.program import Buffer, Program, Shape
 from .._habits import explaining
 from . import handwritten
+from .state import notes_on
 
 __all__ = ["Layer"]
 
@@ -39,13 +40,6 @@ class Layer:
     _parameters: dict[str, Parameter]
     _guard: Guard | None  # that of the model which owns the layer
     _built: bool
-
-    # These serve handwritten layers; see handwritten.py.
-    _seed: int | None = None
-    _stream: int | np.random.Generator | None = None  # `rng`, or its seed until it is asked for
-    _inferences = _batch_rows = 0
-    _in_pass = False
-    _start: dict[str, Any] | None = None  # the attributes that `reset` goes back to
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # Here rather than in __init__, so that a subclass need not call that.
@@ -103,9 +97,9 @@ class Layer:
         if parameter is not None and (array := parameter.array(is_gradient)) is not None:
             parameter.gradient_seen |= is_gradient
             return array
-        if name == "rng" and self._stream is not None:
-            vars(self)["_stream"] = np.random.default_rng(self._stream)
-            return self._stream
+        if name == "rng" and (notes := notes_on(self)).stream is not None:
+            notes.stream = np.random.default_rng(notes.stream)
+            return notes.stream
         hint = "" if self._built else "; parameters exist once the model is built or fitted"
         if name == "rng":
             hint = "; a model gives one to build and forward. Outside a model, assign your own"
@@ -119,8 +113,6 @@ class Layer:
             for known in self._parameters:  # or the layer would silently learn nothing
                 if name.lower() == f"d{known}".lower():
                     raise AttributeError(f"the gradient of {known} goes in d{known}, not in {name}")
-            if self._start is not None and not self._in_pass:  # a setting, which outlasts `reset`
-                vars(self)["_start"] = {**self._start, name: value}
             return super().__setattr__(name, value)
         what = f"{type(self).__name__}.{name}"
         if self._guard:
@@ -172,11 +164,6 @@ class Layer:
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return ()
-
-
-# What any layer may have, as opposed to the attributes that a user's class adds.
-FIELDS = {*vars(Layer()), "_branches", "_seed", "_stream", "_inferences", "_batch_rows"}
-FIELDS |= {"_in_pass", "_start"}
 
 
 def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np.ndarray:

@@ -6,7 +6,8 @@ import copy
 from collections.abc import Iterable, Iterator, Sequence
 
 from .._engine.program import Buffer, Program, Shape
-from .base import Layer
+from .base import BuiltIn, Layer
+from .handwritten import has_undeclared_weights
 
 __all__: list[str] = []  # nothing here is public
 
@@ -36,7 +37,10 @@ def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
 
 
 def learns(layer: Layer) -> bool:
-    return layer.trainable and any(p.learned for p in layer._parameters.values())
+    """Also true where only a backward pass can show that a user's layer was meant to."""
+    if any(p.learned for p in layer._parameters.values()):
+        return layer.trainable
+    return layer.trainable and not isinstance(layer, BuiltIn) and has_undeclared_weights(layer)
 
 
 def plan_shapes(layers: Sequence[Layer], shape: Shape) -> Shape:

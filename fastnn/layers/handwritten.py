@@ -11,6 +11,7 @@ import numpy as np
 
 from .._engine import steps
 from .._engine.program import Buffer, Memory, Program, Shape
+from .state import NOTES, Observer, notes_on
 
 if TYPE_CHECKING:
     from .base import Layer
@@ -38,26 +39,30 @@ def plan_shapes(layer: Layer, shape: Shape) -> Shape:
 def call_forward(layer: Layer, x: np.ndarray, training: bool, count: int) -> Any:
     """`count` picks the numbers that `layer.rng` gives in this pass."""
     _start_stream(layer, TRAINING if training else INFERRING, count)
-    arguments = (x, training) if _takes(type(layer).forward, 2) else (x,)
-    return _as_own_doing(layer, layer.forward, *arguments)
+    return layer.forward(x, training) if _takes(type(layer).forward, 2) else layer.forward(x)  # type: ignore[call-arg]
+
+
+def for_inference(layer: Layer) -> Layer:
+    """A shallow copy. Predictions may overlap, or fall between a forward and a backward pass."""
+    twin = copy.copy(layer)
+    vars(twin)[NOTES] = copy.copy(notes_on(layer))
+    return twin
 
 
 def record_forward(layer: Layer, program: Program, x: Buffer) -> Buffer:
     assert layer.output_shape is not None
     y = Buffer(layer.output_shape)
     training = program.training and not program.measuring
-    watch = program.watches[id(layer)] = Watch(layer, program)
+    watch = program.watches[id(layer)] = Watch(layer)
 
     def run(memory: Memory) -> None:
-        batch, count = memory.read(x), int(memory.step[steps.COUNT])
+        batch, notes = memory.read(x), notes_on(layer)
         if training:
-            vars(layer)["_batch_rows"] = len(batch)
+            out = watch.forward(batch, int(memory.step[steps.COUNT]))
         else:
-            count = vars(layer)["_inferences"] = layer._inferences + 1
-        if training or program.keep_all:
-            out = watch.forward(batch, training, count)
-        else:  # predictions may overlap each other, or fall between a forward and a backward pass
-            out = call_forward(copy.copy(layer), batch, False, count)
+            notes.inferences += 1
+            runs = layer if program.keep_all else for_inference(layer)
+            out = call_forward(runs, batch, False, notes.inferences)
         out = checked_result(layer, "forward", out, (len(batch), *y.shape))
         program.blame_if_not_finite(f"{type(layer).__name__}.forward", [out], memory, x)
         memory.write(y, out)
@@ -93,7 +98,7 @@ def has_undeclared_weights(layer: Layer) -> bool:
     """Whether the layer may be one that computes gradients for plain attributes."""
     mentioned = _names_in_methods(type(layer).__mro__)
     return any(
-        not mentioned.isdisjoint(_gradient_names(name)) or "grads" in mentioned
+        not mentioned.isdisjoint(_gradient_names(name)) or "grads" in mentioned or "." in name
         for name in _float_arrays(vars(layer))
     )
 
@@ -109,25 +114,28 @@ def checked_result(layer: Layer, method: str, result: Any, shape: Shape) -> np.n
 class Watch:
     """Runs a layer's passes, and notices weights that would silently stay as they are."""
 
-    def __init__(self, layer: Layer, program: Program) -> None:
-        self.layer = layer
+    def __init__(self, layer: Layer) -> None:
+        self.layer, self.observer = layer, Observer(layer)
         self.slip: str | None = None
+        self.undeclared: str | None = None
         self.skips = dict.fromkeys(layer.parameters, 0)  # of gradients that were never set yet
-        self.constants: dict[str, tuple[np.ndarray, np.ndarray]] | None = None
         self.suspicious = has_undeclared_weights(layer)
+        self.before: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # each array, and a copy
 
-    def forward(self, x: np.ndarray, training: bool, count: int) -> Any:
-        if self.suspicious:
-            arrays = _float_arrays(vars(self.layer))
-            self.constants = {name: (array, array.copy()) for name, array in arrays.items()}
-        return call_forward(self.layer, x, training, count)
+    def forward(self, x: np.ndarray, count: int) -> Any:
+        notes = notes_on(self.layer)
+        notes.rows, notes.passes = len(x), notes.passes + 1
+        arrays = _float_arrays(vars(self.layer)) if self.suspicious else {}
+        self.before = {name: (array, array.copy()) for name, array in arrays.items()}
+        return self.observer.run(call_forward, self.layer, x, True, count)
 
     def backward(self, dy: np.ndarray) -> Any:
         layer = self.layer
         for name, gradient in layer.gradients.items():
             gradient[...], layer._parameters[name].gradient_seen = 0, False
-        result = _as_own_doing(layer, layer.backward, dy)
-        self.slip = (self._unset_gradient() or self._undeclared()) if layer.trainable else None
+        result = self.observer.run(layer.backward, dy)
+        self.undeclared = self._undeclared() if layer.trainable else None
+        self.slip = self.undeclared or (self._unset_gradient() if layer.trainable else None)
         return result
 
     def require_learning(self) -> None:
@@ -152,18 +160,22 @@ class Watch:
 
     def _undeclared(self) -> str | None:
         """Looks for an array that both passes left alone, although it was given a gradient."""
-        arrays = _float_arrays(vars(self.layer))
-        for name, (array, before) in (self.constants or {}).items():
-            for gradient in (arrays[key] for key in _gradient_names(name) if key in arrays):
-                if not gradient.any():
-                    continue
-                self.suspicious, self.constants = False, None
-                if arrays.get(name) is array and np.array_equal(array, before):
-                    return (
-                        f"{type(self.layer).__name__} computes a gradient for {name}, but nothing "
-                        f"would update it. In build, declare it with self.add_parameter({name!r}, "
-                        f"initial); in backward, assign self.d{name}"
-                    )
+        arrays = _float_arrays(vars(self.layer)) if self.before else {}
+
+        def is_as_before(name: str) -> bool:
+            array, values = self.before.get(name, (None, np.zeros(0)))
+            return arrays.get(name) is array and np.array_equal(arrays[name], values)
+
+        for name in self.before:
+            computed = (key for key in _gradient_names(name) if key in arrays)
+            is_given = any(arrays[key].any() and not is_as_before(key) for key in computed)
+            if is_given and is_as_before(name):
+                return (
+                    f"{type(self.layer).__name__} computes a gradient for {name}, but nothing "
+                    f"would update it. In its own build, declare it with self.add_parameter("
+                    f"{name.rpartition('.')[2]!r}, initial), and in backward assign its gradient"
+                )
+        self.suspicious &= notes_on(self.layer).passes < MOST_SKIPS
         return None
 
 
@@ -177,6 +189,11 @@ def _float_arrays(attributes: dict[str, Any]) -> dict[str, np.ndarray]:
     for holder, prefix in (("params", ""), ("grads", "grads ")):
         if isinstance(inner := attributes.get(holder), dict):
             found |= {f"{prefix}{key}": value for key, value in inner.items()}
+    for name, value in attributes.items():  # a layer within it, which the model does not see
+        for part in value if isinstance(value, list | tuple) else [value]:
+            if hasattr(type(part), "add_parameter") and not part._guard and part.trainable:
+                found |= {f"{name}.{key}": array for key, array in part.parameters.items()}
+                found |= {f"d{name}.{key}": array for key, array in part.gradients.items()}
     return {k: v for k, v in found.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
 
 
@@ -213,14 +230,5 @@ def _one_array(layer: Layer, method: str, result: Any) -> np.ndarray:
 
 def _start_stream(layer: Layer, *purpose: int) -> None:
     """Only the seed is set here, as most layers never ask for a generator."""
-    if layer._seed is not None:
-        vars(layer)["_stream"] = steps.stream_seed(layer._seed, *purpose)
-
-
-def _as_own_doing(layer: Layer, method: Any, *arguments: Any) -> Any:
-    """What the layer assigns in here is state, which `reset` takes back, and not a setting."""
-    vars(layer)["_in_pass"] = True
-    try:
-        return method(*arguments)
-    finally:
-        vars(layer)["_in_pass"] = False
+    if (notes := notes_on(layer)).seed is not None:
+        notes.stream = steps.stream_seed(notes.seed, *purpose)
