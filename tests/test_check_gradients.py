@@ -163,7 +163,9 @@ def test_the_report_says_when_no_parameter_was_declared():
         def build(self, input_shape):
             self.w = np.ones(input_shape)
 
-    assert "add_parameter" in repr(nn.check_gradients(Undeclared(dw_factor=9), input_shape=(3,)))
+    with pytest.raises(ValueError, match="add_parameter"):
+        nn.check_gradients(Undeclared(dw_factor=9), input_shape=(3,))
+    assert "add_parameter" in repr(nn.check_gradients(nn.Tanh(), input_shape=(3,)))
     assert "add_parameter" not in repr(nn.check_gradients(Scale(), input_shape=(3,)))
 
 
