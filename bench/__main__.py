@@ -15,6 +15,7 @@ BENCHMARKS = (
     "bias_variance",
     "inference",
     "memory",
+    "release",
 )
 
 

@@ -9,11 +9,10 @@ from sklearn import neural_network
 
 import fastnn as nn
 from bench import report
-from bench.report import at_least, number, table, verdict
+from bench.report import number
 from bench.worker import Worker
 
 ROUNDS, EPOCHS = 200, 500
-MOST_SECONDS, TIMES_FASTER = 5, 10
 LIBRARIES = {"fastnn": nn, "scikit-learn": neural_network}
 # scikit-learn's study is the long one, so it runs once, between fastnn's.
 TURNS = ("fastnn", "scikit-learn", "fastnn", "fastnn")
@@ -46,18 +45,13 @@ def measure(rounds: int = ROUNDS) -> dict[str, dict[str, float]]:
 
 
 def publish() -> None:
-    if not (results := report.load("bias_variance")):
-        return
-    columns = ("seconds", "bias²", "variance")
-    rows = [[name, *(number(result[key]) for key in columns)] for name, result in results.items()]
-    ours = results["fastnn"]["seconds"]
-    ratio = results["scikit-learn"]["seconds"] / ours
-    report.publish(
-        "bias_variance",
-        table(["MLPRegressor of", "Seconds", "Bias²", "Variance"], rows),
-        f"Under {MOST_SECONDS} s: {verdict(ours < MOST_SECONDS)}. fastnn is {number(ratio)} times "
-        f"faster; at least {at_least(ratio, TIMES_FASTER)}.",
-    )
+    sentences = [
+        f"{name} takes {number(result['seconds'])} s and finds a bias² of "
+        f"{number(result['bias²'])} and a variance of {number(result['variance'])}."
+        for name, result in report.load("bias_variance").items()
+    ]
+    if sentences:
+        report.publish("bias_variance", " ".join(sentences))
 
 
 def main() -> None:

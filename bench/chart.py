@@ -5,14 +5,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from bench.report import number
-from bench.sides import SIDES
 
 COLUMNS = 4
 
 
 def draw_speed_chart(times: dict[str, dict[str, float]], path: Path) -> None:
     """One panel per network, from microseconds per step by network and library."""
-    titles = list(dict.fromkeys(side.title for side in SIDES.values()))
+    titles = list(dict.fromkeys(title for us in times.values() for title in us))
     lines = -(-len(times) // COLUMNS)
     figure = Figure(figsize=(10, 0.5 + 2 * lines), layout="constrained")
     panels = figure.subplots(lines, COLUMNS, sharey=True, squeeze=False).ravel()

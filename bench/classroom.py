@@ -6,41 +6,44 @@ import sys
 import tempfile
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import fastnn as nn
 from bench import report
-from bench.networks import NETWORKS
-from bench.report import number, table, verdict
-from bench.sides.with_fastnn import build
-from bench.worker import ROOT, Worker
+from bench.report import number, table
+from bench.worker import Worker
 
-# What is timed, the unit it is shown in, and the limit in that unit.
+# What is timed, and the unit it is shown in.
 FIGURES = {
-    "epochs": ("30,000 full-batch epochs of 2-20-3-1 on 200 rows, with their history", "s", 1),
-    "first_step": ("Building that model and fitting one step", "ms", 2),
-    "predict": ("`predict` on one row of `tiny`", "µs", 10),
-    "import": ("`import fastnn` after NumPy", "ms", 100),
+    "epochs": ("30,000 full-batch epochs of 2-20-3-1 on 200 rows, with their history", "s"),
+    "first_step": ("Building that model and fitting one step", "ms"),
+    "import": ("`import fastnn` after NumPy, with bytecode cached", "ms"),
 }
-PER_SECOND = {"s": 1, "ms": 1e3, "µs": 1e6}
-TIME_IMPORT = (
-    "import numpy, time; t = time.perf_counter(); import fastnn; print(time.perf_counter() - t)"
-)
+PER_SECOND = {"s": 1, "ms": 1e3}
+TIME_IMPORT = """
+import numpy, time
+start = time.perf_counter()
+import fastnn
+print(time.perf_counter() - start, fastnn.__file__)
+"""
 
 
 def _median_seconds(call: Callable[[], object], *, calls: int, rounds: int) -> float:
     return median(timeit.repeat(call, "gc.enable()", number=calls, repeat=rounds)) / calls
 
 
-def _import_seconds() -> float:
-    """With bytecode cached, as it is for an installed package. The first run fills the cache."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        command = [sys.executable, "-c", TIME_IMPORT]
-        runs = [subprocess.check_output(command, cwd=ROOT, env=environment) for _ in range(8)]
-    return median(map(float, runs[1:]))
+def import_seconds(cache: str) -> float:
+    """One import of this process's fastnn in a new one, with its bytecode kept in `cache`."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+    command, tree = [sys.executable, "-c", TIME_IMPORT], Path(nn.__file__).parents[1]
+    output = subprocess.check_output(command, cwd=tree, env=environment, text=True)
+    seconds, file = output.strip().split(maxsplit=1)
+    if not os.path.samefile(file, nn.__file__):
+        raise RuntimeError(f"timed the import of {file} instead of {nn.__file__}")
+    return float(seconds)
 
 
 def measure() -> dict[str, float]:
@@ -57,23 +60,22 @@ def measure() -> dict[str, float]:
     losses = build_and_fit(1000)
     if not (len(losses) == 1000 and losses[-1] < losses[0]):
         raise RuntimeError("the classroom network does not learn")
-    tiny, row = build(NETWORKS["tiny"]), NETWORKS["tiny"].data()[0][:1]
+    with tempfile.TemporaryDirectory() as cache:
+        imports = [import_seconds(cache) for _ in range(8)]
     return {
         "epochs": _median_seconds(lambda: build_and_fit(30_000), calls=1, rounds=3),
         "first_step": _median_seconds(lambda: build_and_fit(1), calls=10, rounds=15),
-        "predict": _median_seconds(lambda: tiny.predict(row), calls=1000, rounds=15),
-        "import": _import_seconds(),
+        "import": median(imports[1:]),  # the first filled the cache
     }
 
 
 def publish() -> None:
     rows = []
     for key, seconds in report.load("classroom").items():
-        title, unit, limit = FIGURES[key]
-        value = seconds * PER_SECOND[unit]
-        rows.append([title, f"{number(value)} {unit}", f"{limit} {unit}: {verdict(value < limit)}"])
+        title, unit = FIGURES[key]
+        rows.append([title, f"{number(seconds * PER_SECOND[unit])} {unit}"])
     if rows:
-        report.publish("classroom", table(["", "Time", "Under"], rows))
+        report.publish("classroom", table(["", "Time"], rows))
 
 
 def main() -> None:

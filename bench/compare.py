@@ -1,27 +1,23 @@
 """Time `fit` beside the NumPy backend, PyTorch, JAX and scikit-learn."""
 
 import argparse
-import os
-import platform
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from bench import inception, report
 from bench.ceiling import limit_us, measure_ceiling
 from bench.chart import draw_speed_chart
-from bench.networks import NETWORKS, TARGETS
+from bench.networks import NETWORKS
 from bench.race import start_workers
-from bench.report import at_least, number, table, verdict
+from bench.report import number, span, table
 from bench.sides import SIDES, installed
+from bench.sides.with_fastnn import instruction_set
 from bench.training import (
-    LOSS_TOLERANCE,
-    NO_SLOWER,
     Result,
     best_us,
-    fastest_peer,
     loss_gap,
     over_passes,
     require_same_loss,
@@ -29,19 +25,9 @@ from bench.training import (
     still_racing,
     time_training,
 )
-from fastnn.kernels._builds import ISA
 
 EVERY_NETWORK = (*NETWORKS, "inception")
-THREAD_GAIN_TARGETS = {"narrow": 1.7, "tabular": 1.7, "wide": 1.7}
-CEILING_AIMS = {"paper": 0.8, "plain": 0.8, "tabular": 0.8, "wide": 0.8}
-
-
-def _processor() -> str:
-    if (info := Path("/proc/cpuinfo")).exists():
-        for line in info.read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.machine()
+USUAL_SIDES = [side for side in SIDES if side != "release"]
 
 
 def _versions(sides: Sequence[str]) -> dict[str, str]:
@@ -52,77 +38,47 @@ def _versions(sides: Sequence[str]) -> dict[str, str]:
 
 def _by_title(result: Result) -> dict[str, str]:
     """The faster variant of each library in a result."""
-    slowest_first = sorted(result, key=lambda side: -best_us(result, side))
-    return {SIDES[side].title: side for side in slowest_first}
+    variants: dict[str, list[str]] = {}
+    for side in filter(result.__contains__, SIDES):
+        variants.setdefault(SIDES[side].title, []).append(side)
+    return {title: min(sides, key=partial(best_us, result)) for title, sides in variants.items()}
 
 
 def _machine(saved: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {release}" for name, release in saved["versions"].items())
+    return f"Measured on {saved['machine']}, with fastnn's `{saved['build']}` build, {versions}."
+
+
+def _others(results: dict[str, Result]) -> list[str]:
+    """The titles of the libraries that were measured beside fastnn."""
+    measured = [side for side in SIDES if any(side in result for result in results.values())]
+    return list(dict.fromkeys(SIDES[side].title for side in measured if side != "fastnn"))
+
+
+def _speeds(results: dict[str, Result], ceiling: dict[str, float]) -> str:
+    others, rows = _others(results), []
+    for name, result in results.items():
+        us, gain = result["fastnn"]["us"], speedup(result)
+        theirs = {title: best_us(result, side) for title, side in _by_title(result).items()}
+        times = [us["1"], us["2"], *map(theirs.get, others)]
+        gains = f"{number(gain)} ({span(result['fastnn'].get('gains', [gain]))})" if gain else "-"
+        share = limit_us(NETWORKS[name], ceiling["2"]) / us["2"]
+        rows.append([name, *map(number, times), gains, f"{share:.0%}"])
+    header = ["Network", "fastnn, 1 thread", "fastnn", *others, "Times faster", "Of the ceiling"]
+    return table(header, rows)
+
+
+def _notes(results: dict[str, Result], ceiling: dict[str, float]) -> str:
+    start_up: dict[str, float] = {}
+    for result in results.values():
+        for title, side in _by_title(result).items():
+            start_up[title] = max(start_up.get(title, 0), result[side]["first_call"])
+    longest = ", ".join(f"{title} {seconds:.1f} s" for title, seconds in start_up.items())
     return (
-        f"Measured on {saved['machine']}, with fastnn's `{saved['build']}` build, {versions}. "
-        "The float32 FMA ceiling was "
-        f"{number(saved['ceiling']['1'])} GFLOP/s on one core and "
-        f"{number(saved['ceiling']['2'])} on two."
+        f"The ceiling was {number(ceiling['2'])} GFLOP/s on two cores. Losses after the first fit "
+        f"were within {max(map(loss_gap, results.values())):.1%} of their median. "
+        f"The longest compile and start-up times, not counted above: {longest}."
     )
-
-
-def _against_fastest_peer(results: dict[str, Result]) -> list[str]:
-    gains = {name: gain for name, result in results.items() if (gain := speedup(result))}
-    if not gains:
-        return ["No peer was measured."]
-    rows = []
-    for name, gain in gains.items():
-        result, peer = results[name], fastest_peer(results[name])
-        times = [number(result["fastnn"]["us"]["2"]), number(best_us(result, peer))]
-        passes = result["fastnn"].get("gains", [gain])
-        gain_cells = [number(gain), f"{number(min(passes))} to {number(max(passes))}"]
-        rows.append([name, *times, SIDES[peer].title, *gain_cells, at_least(gain, TARGETS[name])])
-    least = min(gains, key=gains.get)
-    header = ["Network", "fastnn, µs per step", "Fastest peer, µs", "Which", "Times faster"]
-    return [
-        table([*header, "In single passes", "Target"], rows),
-        f"fastnn does least well on `{least}`, at {number(gains[least])} times the speed of "
-        f"{SIDES[fastest_peer(results[least])].title}.",
-    ]
-
-
-def _threads_and_ceiling(results: dict[str, Result], ceiling: dict[str, float]) -> str:
-    rows = []
-    for name, result in results.items():
-        us = result["fastnn"]["us"]
-        gain = us["1"] / us["2"]
-        share = {k: limit_us(NETWORKS[name], ceiling[k]) / us[k] for k in us}
-        aim = CEILING_AIMS.get(name)
-        rows.append(
-            [name, number(us["1"]), number(us["2"]), number(gain)]
-            + [at_least(gain, THREAD_GAIN_TARGETS.get(name, NO_SLOWER))]
-            + [f"{share['1']:.0%}", f"{share['2']:.0%}"]
-            + [f"{aim:.0%}: {verdict(share['2'] >= aim)}" if aim else "-"]
-        )
-    header = ["Network", "1 thread, µs", "2 threads, µs", "Gain", "Target"]
-    return table([*header, "Of one core's ceiling", "Of two cores'", "Aim"], rows)
-
-
-def _every_side(results: dict[str, Result]) -> list[str]:
-    titles = list(dict.fromkeys(side.title for side in SIDES.values()))
-    times, losses = [], []
-    for name, result in results.items():
-        figures = {title: result[side] for title, side in _by_title(result).items()}
-        time_cells, loss_cells = dict.fromkeys(titles, "-"), dict.fromkeys(titles, "-")
-        for title, side in figures.items():
-            threads = min(side["us"], key=side["us"].get)
-            time_cells[title] = f"{number(side['us'][threads])} ({threads})"
-            loss_cells[title] = f"{side['loss']:.3f} ({side['first_call']:.1f} s)"
-        gap = loss_gap(result)
-        agreement = f"{gap:.1%}: {verdict(gap <= LOSS_TOLERANCE)}"
-        times.append([name, *time_cells.values()])
-        losses.append([name, *loss_cells.values(), agreement])
-    return [
-        "Microseconds per step, with the better thread count in brackets:",
-        table(["Network", *titles], times),
-        "Training loss after the first fit, with that fit's compile and start-up time in brackets:",
-        table(["Network", *titles, f"Gap, at most {LOSS_TOLERANCE:.0%}"], losses),
-    ]
 
 
 def publish() -> None:
@@ -132,9 +88,8 @@ def publish() -> None:
     if not results:
         return
     report.publish("machine", _machine(saved))
-    report.publish("speed", *_against_fastest_peer(results))
-    report.publish("sides", *_every_side(results))
-    report.publish("threads", _threads_and_ceiling(results, saved["ceiling"]))
+    ceiling = saved["ceiling"]
+    report.publish("speed", _speeds(results, ceiling), _notes(results, ceiling))
     bars = {
         name: {title: best_us(result, side) for title, side in _by_title(result).items()}
         | {"fastnn": result["fastnn"]["us"]["2"]}
@@ -145,8 +100,7 @@ def publish() -> None:
 
 def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: int) -> None:
     saved = report.load("compare")
-    saved["machine"] = f"{min(2, os.cpu_count())} cores of {_processor()} ({platform.system()})"
-    saved["build"] = ISA
+    saved["machine"], saved["build"] = report.machine(), instruction_set()
     saved["versions"] = saved.get("versions", {}) | _versions(sides)
     saved["ceiling"] = measure_ceiling()
     results = saved.setdefault("networks", {})
@@ -169,7 +123,7 @@ def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: in
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.compare", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=EVERY_NETWORK, default=EVERY_NETWORK)
-    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=USUAL_SIDES)
     parser.add_argument("--rounds", type=int, default=5, help="timed fits per side and pass")
     parser.add_argument("--passes", type=int, default=5, help="over all the networks")
     options = parser.parse_args(arguments)

@@ -8,7 +8,8 @@ import numpy as np
 
 from bench import report
 from bench.race import race, start_workers
-from bench.report import number, table, verdict
+from bench.report import number
+from bench.sides import SIDES
 from bench.worker import Worker, peak_memory, reset_peak_memory
 
 BATCH, CLASSES, LEARNING_RATE, MOMENTUM = 8, 1000, 0.01, 0.9
@@ -71,15 +72,10 @@ def compare(sides: Sequence[str]) -> None:
 
 def publish() -> None:
     results = report.load("inception")
-    if "fastnn" not in results:
-        return
-    ours, theirs = results["fastnn"], results.get("torch")
-    figures = {
-        "Step, ms": (1e3 * ours["seconds"]["2"], theirs and 1e3 * min(theirs["seconds"].values())),
-        "Peak memory, MB": (ours.get("megabytes"), theirs and theirs.get("megabytes")),
-    }
-    rows = [
-        [name, number(a), number(b), *([number(a / b), verdict(a <= b)] if a and b else "--")]
-        for name, (a, b) in figures.items()
-    ]
-    report.publish("inception", table(["", "fastnn", "PyTorch", "Ratio", "At most 1"], rows))
+    sentences = []
+    for side, result in results.items():
+        seconds = result["seconds"]["2"] if side == "fastnn" else min(result["seconds"].values())
+        memory = f" and {number(result['megabytes'])} MB" if "megabytes" in result else ""
+        sentences.append(f"{SIDES[side].title} takes {number(1e3 * seconds)} ms{memory}.")
+    if sentences:
+        report.publish("inception", " ".join(sentences))

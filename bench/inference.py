@@ -16,14 +16,13 @@ import numpy as np
 from bench import report
 from bench.networks import NETWORKS, Network
 from bench.race import PASSES, THREADS, median_of, race
-from bench.report import number, table, verdict
+from bench.report import number, table
 from bench.sides.with_fastnn import build, use_worker_threads
 from bench.worker import Worker
 from fastnn import Sequential
 
 NAMES = ("tiny", "paper", "tabular", "wide", "conv")
-MANY = 10_000
-LIMITS = {1: 1.0, MANY: 1.1}  # of fastnn's time over ONNX Runtime's
+ROWS = (1, 10_000)
 PIECE = 200  # ONNX Runtime is often faster when its intermediates fit the cache
 
 Predict = Callable[[np.ndarray], np.ndarray]
@@ -70,16 +69,15 @@ def _sides(network: Network, rows: int) -> list[str]:
 def publish() -> None:
     results, rows = report.load("inference"), []
     for name, by_rows in results.get("seconds", {}).items():
-        for count, sides in by_rows.items():
-            ours, limit = sides.pop("fastnn")["2"], LIMITS[int(count)]
-            theirs, threads = min((t, k) for times in sides.values() for k, t in times.items())
-            times = [number(1e6 * ours), number(1e6 * theirs), threads, number(ours / theirs)]
-            rows.append(
-                [name, f"{int(count):,}", *times, f"{limit:g}: {verdict(ours < limit * theirs)}"]
-            )
+        rows.append([name])
+        for count in ROWS:
+            sides = by_rows[str(count)]
+            ours = sides.pop("fastnn")["2"]
+            theirs = min(seconds for times in sides.values() for seconds in times.values())
+            rows[-1] += [number(1e6 * ours), number(1e6 * theirs)]
     if rows:
-        peer = f"ONNX Runtime {results['onnxruntime']}, µs"
-        header = ["Network", "Rows", "fastnn, µs", peer, "Its threads", "Ratio", "Under"]
+        peer = f"ONNX Runtime {results['onnxruntime']}"
+        header = ["Network", "1 row, µs", peer, f"{ROWS[1]:,} rows, µs", peer]
         report.publish("inference", table(header, rows))
 
 
@@ -102,7 +100,7 @@ def main() -> None:
         }
         for _, name in product(range(PASSES), arguments.networks):
             network, seconds[name] = NETWORKS[name], {}
-            for rows in LIMITS:
+            for rows in ROWS:
                 entrants = {key: w for key, w in workers.items() if key[0] in _sides(network, rows)}
                 for (side, _), worker in entrants.items():
                     worker.load("bench.inference:predictor", side, network, rows)

@@ -8,20 +8,31 @@ from types import ModuleType
 import numpy as np
 
 from bench import report
-from bench.race import PASSES, median_of, race, start_workers
-from bench.report import at_least, number, table
+from bench.race import PASSES, Times, median_of, race, start_workers
+from bench.report import number, table
 from bench.sides import installed
 
 DROPOUT, EPS = 0.5, 1e-5
 SQUARES = [(256, 256), (1024, 1024)]
-PRODUCTS = [(32, 64, 32), (200, 784, 100), (256, 256, 256), (512, 1024, 1024)]  # rows, in, out
+PRODUCTS = [(32, 64, 32), (200, 784, 100), (256, 256, 256), (512, 1024, 1024)]
+IMAGES = [(64, 14, 14, 32)]
 
-# Each kernel's shapes, and how many times faster than a rival fastnn should be.
+# Each kernel's shapes, and what their sizes are.
 KERNELS = {
-    "batch norm": (SQUARES, {"numpy": 3.0, "torch": 1.2}),
-    "dropout": (SQUARES, {"numpy": 8.0}),
-    "dense forward": (PRODUCTS, {"numpy": 1.0}),
-    "dense backward": (PRODUCTS, {"numpy": 1.0}),
+    "batch norm": (SQUARES, "rows×units"),
+    "dropout": (SQUARES, "rows×units"),
+    "dense forward": (PRODUCTS, "rows×in×out"),
+    "dense backward": (PRODUCTS, "rows×in×out"),
+}
+# One of each other family, timed only against the release.
+OTHER_KERNELS = {
+    "relu": (SQUARES, "rows×units"),
+    "gelu": (SQUARES[:1], "rows×units"),
+    "layer norm": (SQUARES, "rows×units"),
+    "cross-entropy": ([(256, 10), (256, 1000)], "rows×classes"),
+    "adam": (SQUARES, "out×in"),
+    "convolution": (IMAGES, "images×height×width×channels"),
+    "max pool": (IMAGES, "images×height×width×channels"),
 }
 
 Calls = dict[str, Callable[[], object]]
@@ -47,6 +58,30 @@ def fastnn_calls(module: ModuleType, A, W, b, dout) -> Calls:
         "dropout": lambda: module.dropout_forward(A, DROPOUT, seed=0),
         "dense forward": lambda: module.dense_forward(A, W, b),
         "dense backward": lambda: module.dense_backward(dout, A, W),
+    }
+
+
+def other_calls(module: ModuleType, shape: tuple[int, ...]) -> Calls:
+    """The forward and the backward pass of each that has both."""
+    rng = np.random.default_rng(0)
+    Z, dout = rng.standard_normal((2, *shape), np.float32)
+    units = shape[-1]
+    b, y = rng.standard_normal(units, np.float32), rng.integers(units, size=len(Z))
+    first, second = np.zeros_like(Z), np.zeros_like(Z)
+    W = rng.standard_normal((units, 3, 3, units), np.float32) if Z.ndim == 4 else None
+
+    def layer_norm():
+        out, mean, var = module.layernorm_forward(Z, b, b)
+        return out, *module.layernorm_backward(dout, Z, b, mean, var)
+
+    return {
+        "relu": lambda: module.relu_backward(dout, module.relu_forward(Z)),
+        "gelu": lambda: (module.gelu_forward(Z), module.gelu_backward(dout, Z)),
+        "layer norm": layer_norm,
+        "cross-entropy": lambda: module.cross_entropy_loss(Z, y),
+        "adam": lambda: module.adam_update(Z, dout, first, second, lr=1e-3, step=1),
+        "convolution": lambda: (module.conv2d_forward(Z, W, b), module.conv2d_backward(dout, Z, W)),
+        "max pool": lambda: module.maxpool2d_backward(module.maxpool2d_forward(Z, 2), Z, 2),
     }
 
 
@@ -111,7 +146,10 @@ def job(side: str, kernel: str, shape: tuple[int, ...]) -> Callable[[int], None]
         from fastnn import kernels
 
         use_worker_threads()
-        call = fastnn_calls(kernels, *operands(shape))[kernel]
+        if kernel in OTHER_KERNELS:
+            call = other_calls(kernels, shape)[kernel]
+        else:
+            call = fastnn_calls(kernels, *operands(shape))[kernel]
     else:
         call = {"numpy": numpy_calls, "torch": torch_calls}[side](*operands(shape))[kernel]
 
@@ -123,19 +161,22 @@ def job(side: str, kernel: str, shape: tuple[int, ...]) -> Callable[[int], None]
     return repeat
 
 
+def _gain(seconds: Times, rival: str) -> float | None:
+    return min(seconds[rival].values()) / seconds["fastnn"]["2"] if rival in seconds else None
+
+
 def publish() -> None:
     rows = []
     for kernel, shapes in report.load("kernels").items():
-        targets = KERNELS[kernel][1]
-        for shape, seconds in shapes.items():
-            ours = seconds["fastnn"]["2"]
-            row = [kernel, shape.replace("x", "×"), number(1e6 * ours)]
-            for rival in ("numpy", "torch"):
-                gain = min(seconds[rival].values()) / ours if rival in seconds else None
-                row += [number(gain), at_least(gain, targets[rival]) if rival in targets else "-"]
-            rows.append(row)
-    header = ["Kernel", "Shape", "fastnn, µs", "Times NumPy", "Target", "Times PyTorch", "Target"]
+        figures = [
+            [1e6 * seconds["fastnn"]["2"], _gain(seconds, "numpy"), _gain(seconds, "torch")]
+            for seconds in shapes.values()
+        ]
+        columns = [" / ".join(map(number, column)) for column in zip(*figures, strict=True)]
+        sizes = " / ".join(shapes).replace("x", "×")
+        rows.append([f"{kernel}, {KERNELS[kernel][1]}", sizes, *columns])
     if rows:
+        header = ["Kernel", "Shapes", "fastnn, µs", "Times NumPy", "Times PyTorch"]
         report.publish("kernels", table(header, rows))
 
 

@@ -16,14 +16,12 @@ from scipy import sparse
 
 import fastnn as nn
 from bench import report
-from bench.report import number, table, verdict
+from bench.report import number, table
 from bench.worker import Worker, peak_memory, reset_peak_memory
 
 STORAGES = ("float32", "float64", "uint8", "Fortran", "memmap", "CSR")
 ROWS = (100_000, 1_000_000, 10_000_000)
-FEATURES = 16  # a float32 copy would be 64 bytes a row, twice the allowance
-BYTES_PER_ROW, FIXED_BYTES = 32, 64e6
-FLAT = 1.25
+FEATURES = 16  # so that a float32 copy, at 64 bytes a row, would show
 ROUNDS, LEAST_TIMED_ROWS = 5, 2_000_000
 
 
@@ -78,21 +76,15 @@ def measure(storage: str) -> dict[int, dict[str, float]]:
 def publish() -> None:
     rows = []
     for storage, sizes in report.load("memory").items():
+        rows.append([storage])
         for call in ("fit", "predict"):
-            ns = [sizes[str(n)][f"{call}_ns"] for n in ROWS]
-            used = {n: sizes[str(n)][f"{call}_bytes"] for n in ROWS}
-            within = all(used[n] <= BYTES_PER_ROW * n + FIXED_BYTES for n in ROWS)
-            growth = ns[-1] / ns[0]
-            rows.append(
-                [storage, f"`{call}`", " / ".join(f"{size / 1e6:.0f}" for size in used.values())]
-                + [verdict(within), " / ".join(map(number, ns))]
-                + [number(growth), verdict(growth <= FLAT)]
-            )
-    allowance = f"At most {BYTES_PER_ROW} bytes a row + {FIXED_BYTES / 1e6:.0f} MB"
-    header = ["X", "Call", "Extra MB", allowance, "ns per row", "Growth", f"At most {FLAT}"]
+            megabytes = [f"{sizes[str(n)][f'{call}_bytes'] / 1e6:.0f}" for n in ROWS]
+            ns = [number(sizes[str(n)][f"{call}_ns"]) for n in ROWS]
+            rows[-1] += [" / ".join(megabytes), " / ".join(ns)]
     if rows:
         sizes = " / ".join(f"{n:,}" for n in ROWS)
-        report.publish("memory", f"Figures are for {sizes} rows.", table(header, rows))
+        header = [f"X, {sizes} rows", "`fit`, MB", "ns per row", "`predict`, MB", "ns per row"]
+        report.publish("memory", table(header, rows))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

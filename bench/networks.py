@@ -92,14 +92,3 @@ NETWORKS = {
     ]
 }
 # fmt: on
-
-# How many times faster than the fastest peer fastnn should train each.
-TARGETS = {
-    "tiny": 7.0,
-    "narrow": 6.0,
-    "paper": 2.3,
-    "plain": 1.5,
-    "tabular": 2.4,
-    "wide": 1.3,
-    "conv": 1.5,
-}

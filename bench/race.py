@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from math import ceil
+from pathlib import Path
 from statistics import median
 
-from bench.sides import SIDES
-from bench.worker import KEEP_FREED_MEMORY, Worker
+from bench import checkout
+from bench.sides import OURS, SIDES
+from bench.worker import KEEP_FREED_MEMORY, ROOT, Worker
 
 THREADS = (1, 2)
 CLEARLY_SLOWER = 1.4
@@ -18,13 +20,16 @@ Times = dict[str, dict[str, float]]  # by side and thread count
 
 
 @contextmanager
-def start_workers(sides: Iterable[str]) -> Iterator[dict[Entrant, Worker]]:
-    """One process for each side and thread count."""
+def start_workers(
+    sides: Iterable[str], release: Path | None = None
+) -> Iterator[dict[Entrant, Worker]]:
+    """One process for each side and thread count. `release` is a folder to use as that side."""
     with ExitStack() as stack:
         workers = {}
         for side, threads in product(sides, THREADS):
             environment = KEEP_FREED_MEMORY | (SIDES[side].environment or {})
-            workers[side, threads] = stack.enter_context(Worker(threads, environment))
+            tree = (release or checkout.release()) if side == "release" else ROOT
+            workers[side, threads] = stack.enter_context(Worker(threads, environment, tree))
         yield workers
 
 
@@ -53,9 +58,9 @@ def race(
     times: dict[Entrant, list[float]] = {key: [] for key in workers}
 
     def is_beaten(side: str, threads: int) -> bool:
-        if side == "fastnn" or not drop_beaten:
+        if side in OURS or not drop_beaten:
             return False
-        best = min(min(taken) for (name, _), taken in times.items() if name != "fastnn")
+        best = min(min(taken) for (name, _), taken in times.items() if name not in OURS)
         return min(times[side, threads]) > CLEARLY_SLOWER * best
 
     for finished_rounds in range(rounds):

@@ -1,9 +1,12 @@
 """Keep results in bench/results/ and write them into docs/performance.md."""
 
 import json
+import os
+import platform
 import re
 from collections.abc import Iterable, Sequence
 from math import floor, log10
+from pathlib import Path
 from typing import Any
 
 from bench.worker import ROOT
@@ -31,13 +34,16 @@ def number(value: float | None) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+def span(values: Sequence[float]) -> str:
+    return f"{number(min(values))} to {number(max(values))}"
 
 
-def at_least(value: float | None, target: float) -> str:
-    """A cell that holds the target and whether `value` reaches it."""
-    return f"{target:g}: {'not measured' if value is None else verdict(value >= target)}"
+def machine() -> str:
+    processor = platform.machine()
+    if (info := Path("/proc/cpuinfo")).exists():
+        names = re.findall(r"^model name\s*: (.*)", info.read_text(), re.MULTILINE)
+        processor = names[0] if names else processor
+    return f"{min(2, os.cpu_count())} cores of {processor} ({platform.system()})"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -7,12 +7,11 @@ from statistics import median
 from bench import report
 from bench.networks import NETWORKS
 from bench.race import THREADS, repeats_to_fill
-from bench.report import number, table, verdict
+from bench.report import number
 from bench.sides import SIDES
 from bench.worker import Worker
 
 NAMES = ("narrow", "paper", "tabular", "wide")
-TARGET = 1.3
 ROUNDS = 5
 
 
@@ -24,13 +23,10 @@ def _time_together(workers: Sequence[Worker], epochs: int) -> float:
 
 
 def publish() -> None:
-    rows = []
-    for name, us in report.load("shared").items():
-        ratio = us["2"] / us["1"]
-        rows.append([name, *map(number, [us["1"], us["2"], ratio]), verdict(ratio <= TARGET)])
-    header = ["Network", "1 thread each, µs per step", "2 threads each, µs", "Ratio"]
-    if rows:
-        report.publish("shared", table([*header, f"At most {TARGET}"], rows))
+    ratios = [f"`{name}` {number(us['2'] / us['1'])}" for name, us in report.load("shared").items()]
+    if ratios:
+        text = f"Time with two threads each, over that with one each: {', '.join(ratios)}."
+        report.publish("shared", text)
 
 
 def main() -> None:

@@ -7,12 +7,11 @@ from itertools import product
 
 from bench import report
 from bench.ceiling import limit_us, measure_ceiling
-from bench.networks import NETWORKS, TARGETS, Network
+from bench.networks import NETWORKS, Network
 from bench.race import PASSES, start_workers
-from bench.report import at_least, number, table
+from bench.report import number, span, table
 from bench.sides import SIDES, installed
 from bench.training import (
-    NO_SLOWER,
     Result,
     over_passes,
     require_same_loss,
@@ -68,22 +67,32 @@ def _widths(network: Network) -> str:
     return "-".join(map(str, (*network.input_shape, *network.hidden, network.outputs)))
 
 
-def publish() -> None:
-    saved = report.load("sweep")
+def _every_shape(results: dict[str, Result], ceiling: dict[str, float]) -> str:
     rows = []
-    for name, network in SHAPES.items():
-        result = saved.get("shapes", {}).get(name, {})
-        if "fastnn" in result:
-            us, gain = result["fastnn"]["us"], speedup(result)
-            share = limit_us(network, saved["ceiling"]["2"]) / us["2"]
-            rows.append(
-                [name, _widths(network), f"{network.batch:,}", number(us["2"]), f"{share:.0%}"]
-                + [number(gain), at_least(gain, TARGETS[network.name])]
-                + [number(us["1"] / us["2"]), at_least(us["1"] / us["2"], NO_SLOWER)]
-            )
+    for name, result in results.items():
+        network, us = SHAPES[name], result["fastnn"]["us"]
+        share = limit_us(network, ceiling["2"]) / us["2"]
+        rows.append(
+            [name, _widths(network), f"{network.batch:,}", number(us["2"]), f"{share:.0%}"]
+            + [number(speedup(result)), number(us["1"] / us["2"])]
+        )
     header = ["Shape", "Widths", "Batch", "µs per step", "Of the ceiling", "Times faster"]
-    if rows:
-        report.publish("sweep", table([*header, "Target", "Gain on 1 thread", "Target"], rows))
+    return table([*header, "Gain on 1 thread"], rows)
+
+
+def publish() -> None:
+    """Prints every shape. The page gets the range of the gains around each network."""
+    saved = report.load("sweep")
+    results = {name: one for name, one in saved.get("shapes", {}).items() if "fastnn" in one}
+    if results:
+        print(_every_shape(results, saved["ceiling"]))
+    gains: dict[str, list[float]] = {}
+    for name, result in results.items():
+        if gain := speedup(result):
+            gains.setdefault(SHAPES[name].name, []).append(gain)
+    if gains:
+        ranges = ", ".join(f"`{name}` {span(values)}" for name, values in gains.items())
+        report.publish("sweep", f"Times faster, around each network: {ranges}.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

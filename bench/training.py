@@ -11,13 +11,12 @@ import numpy as np
 
 from bench.networks import Network
 from bench.race import CLEARLY_SLOWER, Entrant, median_of, race
-from bench.sides import PEERS, SIDES, can_train
+from bench.sides import OURS, PEERS, SIDES, can_train
 from bench.worker import Worker
 
 # The sides start from the same weights, but each draws its own shuffles and dropout masks.
 LOSS_TOLERANCE = 0.1
 LEAST_EPOCHS = 3
-NO_SLOWER = 0.95  # a ratio of speeds; two timings of the same code differ by about this much
 
 Result = dict[str, dict[str, Any]]
 
@@ -49,7 +48,7 @@ def still_racing(workers: dict[Entrant, Worker], passes: list[Result]) -> dict[E
         return workers
     first, peer = passes[0], fastest_peer(passes[0])
     limit = CLEARLY_SLOWER * best_us(first, peer) if peer else 0
-    sides = [s for s in first if s == "fastnn" or (s in PEERS and best_us(first, s) <= limit)]
+    sides = [s for s in first if s in OURS or (s in PEERS and best_us(first, s) <= limit)]
     return {key: worker for key, worker in workers.items() if key[0] in sides}
 
 

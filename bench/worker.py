@@ -10,6 +10,7 @@ import pickle
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,11 +23,13 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**3
 
 
 class Worker:
-    """A child process limited to `threads` threads. Use it in a `with` block."""
+    """A child process with `threads` threads and the fastnn in `tree`. Use it in a `with` block."""
 
-    def __init__(self, threads: int, environment: dict[str, str] = KEEP_FREED_MEMORY) -> None:
+    def __init__(
+        self, threads: int, environment: dict[str, str] = KEEP_FREED_MEMORY, tree: Path = ROOT
+    ) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "bench.worker"],
+            [sys.executable, "-m", "bench.worker", tree],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=ROOT,
@@ -93,6 +96,14 @@ def _wait_until_idle() -> None:
             return
 
 
+def _use_fastnn_in(tree: Path) -> None:
+    """`bench` is imported already, so the same benchmarks drive whichever fastnn is chosen."""
+    sys.path.insert(0, str(tree))
+    found = find_spec("fastnn").origin
+    if Path(found) != tree / "fastnn" / "__init__.py":
+        raise SystemExit(f"Expected fastnn in {tree}, but Python finds {found}")
+
+
 def _serve() -> None:
     if hasattr(os, "sched_setaffinity"):  # the same two cores for every side, on any machine
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
@@ -114,4 +125,5 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
+    _use_fastnn_in(Path(sys.argv[1]))
     _serve()

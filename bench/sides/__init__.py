@@ -20,6 +20,7 @@ class Side(NamedTuple):
 
 SIDES = {
     "fastnn": Side("fastnn", "bench.sides.with_fastnn:trainer"),
+    "release": Side("fastnn 0.1", "bench.sides.with_fastnn:trainer"),
     "numpy": Side("NumPy backend", "bench.sides.with_fastnn:numpy_trainer"),
     "torch": Side("PyTorch eager", "bench.sides.with_torch:trainer", ("torch",)),
     "compiled": Side("PyTorch compiled", "bench.sides.with_torch:compiled_trainer", ("torch",)),
@@ -33,7 +34,8 @@ SIDES = {
     ),
     "sklearn": Side("scikit-learn", "bench.sides.with_sklearn:trainer", ("sklearn",)),
 }
-PEERS = [side for side in SIDES if side not in ("fastnn", "numpy")]
+OURS = ("fastnn", "release")
+PEERS = [side for side in SIDES if side not in (*OURS, "numpy")]
 
 
 def installed(sides: Iterable[str]) -> list[str]:

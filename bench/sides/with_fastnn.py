@@ -1,7 +1,10 @@
 """fastnn, through its public `fit`."""
 
+import io
 import os
+import re
 from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import fastnn as nn
 from bench.networks import Network
@@ -14,6 +17,12 @@ def use_worker_threads() -> None:
     """Hold fastnn to the thread count that this process was started with, if any."""
     if threads := os.environ.get("OMP_NUM_THREADS"):
         nn.set_num_threads(int(threads))
+
+
+def instruction_set() -> str:
+    with redirect_stdout(io.StringIO()) as config:
+        nn.show_config()
+    return re.search(r"instruction set: (\w+)", config.getvalue())[1]
 
 
 def build(network: Network, backend: str = "native") -> nn.Sequential:
