@@ -25,7 +25,7 @@ bench: build $(VENV)/has-test
 lint: $(VENV)/has-lint
 	"$(BIN)/python" -m ruff check .
 	"$(BIN)/python" -m ruff format --check .
-	PATH="$(BIN):$$PATH" cython-lint fastnn/kernels/*.pyx fastnn/kernels/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint fastnn/_native/*.pyx fastnn/_native/*.pxi
 	"$(BIN)/python" -m mypy
 
 sanitize: $(VENV)/has-test
@@ -41,7 +41,7 @@ docs: build $(VENV)/has-plot
 	"$(BIN)/python" docs/generate_api.py
 
 clean:
-	rm -rf build dist wheelhouse *.egg-info fastnn/kernels/*.so
+	rm -rf build dist wheelhouse *.egg-info fastnn/_native/*.so
 
 # The .pth file lets this environment import the checkout from any folder.
 $(VENV)/has-basics: pyproject.toml

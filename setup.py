@@ -7,6 +7,7 @@ FASTNN_LIBOMP     on macOS, the folder that libomp is installed in (default: Hom
 
 import os
 import platform
+import runpy
 import sys
 import tempfile
 from glob import glob
@@ -63,8 +64,14 @@ DIRECTIVES = {
 
 def translate() -> Path:
     """Cython runs once: the builds differ only in the macros and flags that the C compiler gets."""
-    native = Extension("fastnn.kernels._native", ["fastnn/kernels/_native.pyx"])
-    (native,) = cythonize([native], build_dir="build/c", compiler_directives=DIRECTIVES)
+    folder, dispatch = Path("fastnn/_native"), Path("build/c/dispatch.pxi")
+    source = runpy.run_path(str(folder / "signatures.py"))["dispatch_source"](folder)
+    if not dispatch.exists() or dispatch.read_text() != source:  # or all would be compiled again
+        dispatch.parent.mkdir(parents=True, exist_ok=True)
+        dispatch.write_text(source)
+    native = Extension("fastnn._native.kernels", ["fastnn/_native/kernels.pyx"])
+    options = dict(build_dir="build/c", include_path=["build/c"], compiler_directives=DIRECTIVES)
+    (native,) = cythonize([native], **options)
     return Path(native.sources[0])
 
 
@@ -76,13 +83,13 @@ def extension(translated: Path, build: str, dtype: str) -> Extension:
     if not source.exists():
         source.write_text(f'#include "{translated.name}"\n')
     macros = {
-        "PyInit__native": f"PyInit_{name}",
+        "PyInit_kernels": f"PyInit_{name}",
         "VECTOR_BYTES": vector_bytes,
         "REGISTERS": registers,
         "REAL_BYTES": 4 if dtype == "float32" else 8,
     }
     return Extension(
-        f"fastnn.kernels.{name}",
+        f"fastnn._native.{name}",
         [source.as_posix()],
         include_dirs=["src_c"],
         depends=["setup.py", translated.as_posix(), *sorted(glob("src_c/*.h"))],

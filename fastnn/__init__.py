@@ -1,37 +1,18 @@
 """fastnn: train neural networks fast on a CPU, with every number in view."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from . import _habits, kernels, reference
+from . import _habits, layers, reference
+from ._compiler.threads import get_num_threads, set_num_threads
 from ._config import show_config
-from ._training import DivergenceError
+from ._train.trainer import DivergenceError
 from ._version import __version__
 from .callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from .history import History
 from .initializers import He, LeCun, Normal, Xavier, Zeros
-from .kernels._threads import get_num_threads, set_num_threads
-from .layers import (
-    GELU,
-    AvgPool2D,
-    BatchNorm,
-    Concat,
-    Conv2D,
-    Dense,
-    Dropout,
-    Flatten,
-    GlobalAvgPool2D,
-    Inception,
-    Layer,
-    LayerNorm,
-    LeakyReLU,
-    MaxPool2D,
-    ReLU,
-    Residual,
-    Sigmoid,
-    SiLU,
-    Tanh,
-)
+from .layers import *
 from .losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, Loss, Poisson
 from .model import Sequential
 from .optimizers import SGD, AdaGrad, Adam, Optimizer, RMSprop
@@ -39,7 +20,7 @@ from .regularizers import L1, L1L2, L2, MaxNorm
 from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, OneCycle, StepDecay
 
 if _TYPE_CHECKING:
-    from . import analysis, datasets, models, plot
+    from . import analysis, datasets, kernels, models, plot
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
@@ -48,58 +29,39 @@ __all__ = [
     "ActivationMonitor",
     "AdaGrad",
     "Adam",
-    "AvgPool2D",
-    "BatchNorm",
     "BinaryCrossEntropy",
     "Callback",
     "Checkpoint",
-    "Concat",
-    "Conv2D",
     "CosineDecay",
     "CrossEntropy",
-    "Dense",
     "DivergenceError",
-    "Dropout",
     "EarlyStopping",
     "ExponentialDecay",
-    "Flatten",
-    "GELU",
-    "GlobalAvgPool2D",
     "He",
     "History",
     "Huber",
-    "Inception",
     "InverseTimeDecay",
     "L1",
     "L1L2",
     "L2",
-    "Layer",
-    "LayerNorm",
     "LeCun",
-    "LeakyReLU",
     "Loss",
     "MAE",
     "MLPClassifier",
     "MLPRegressor",
     "MSE",
     "MaxNorm",
-    "MaxPool2D",
     "Normal",
     "OneCycle",
     "Optimizer",
     "Poisson",
     "RMSprop",
-    "ReLU",
     "ReduceLROnPlateau",
-    "Residual",
     "SGD",
     "Sequential",
-    "SiLU",
-    "Sigmoid",
     "StepDecay",
     "TabularClassifier",
     "TabularRegressor",
-    "Tanh",
     "Xavier",
     "Zeros",
     "check_gradients",
@@ -116,9 +78,10 @@ __all__ = [
     "plot",
     "reference",
 ]
+__all__ += layers.__all__
 
 # Imported on first use: scikit-learn alone takes ten times as long to import as fastnn.
-_LAZY_MODULES = ("analysis", "datasets", "inspection", "models", "plot")
+_LAZY_MODULES = ("analysis", "datasets", "inspection", "kernels", "models", "plot")
 _LAZY_NAMES = {
     "MLPClassifier": "estimators",
     "MLPRegressor": "estimators",
@@ -138,6 +101,17 @@ def __getattr__(name: str) -> object:
     if name in _LAZY_NAMES:
         return getattr(_import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     raise _habits.no_such_attribute(f"module {__name__!r}", name, _habits.NAMES)
+
+
+def _moved_class(name: str) -> type:
+    if name.startswith("__"):  # many tools look at every module
+        raise AttributeError(name)
+    return _import_module(f"{__name__}.io._migration").moved_class(name)
+
+
+for _name in ("_engine", "_engine.parameters", "_training"):  # which stored pickles name
+    _sys.modules[f"{__name__}.{_name}"] = _module = type(_sys)(f"{__name__}.{_name}")
+    vars(_module)["__getattr__"] = _moved_class
 
 
 def __dir__() -> list[str]:

@@ -8,8 +8,8 @@ import time
 from typing import Any
 
 from . import L2, Adam, CrossEntropy, EarlyStopping, Sequential, datasets, models
-from .kernels._builds import ISA
-from .kernels._threads import get_num_threads
+from ._compiler.threads import get_num_threads
+from ._native.builds import ISA
 
 TIMED_EPOCHS, TIMED_ROUNDS = 2, 5
 
@@ -45,12 +45,10 @@ def _demo() -> None:
     history = model.fit(
         X, y, epochs=200, validation_split=0.1, callbacks=[stopping], verbose=1, **_recipe()
     )
-    assert model._last_trainer is not None
-    threads = model._last_trainer.runner.threads
     print(f"\nearly stopping:  kept epoch {history.best_epoch} of {history.epochs}")
     print(f"test accuracy:   {model.evaluate(X_test, y_test)['accuracy']:.1%}")
     print(f"instruction set: {ISA}")
-    print(f"threads:         {threads} in use for this network, of {get_num_threads()} available")
+    print(f"threads:         {get_num_threads()} in use at most; fewer where that is faster")
 
     seconds = _seconds_per_epoch(X, y)
     print(

@@ -6,10 +6,10 @@ import platform
 
 import numpy as np
 
-from ._engine.memory import memory_limit
+from ._compiler.memory import memory_limit
+from ._compiler.threads import get_num_threads
+from ._native.builds import ISA, build_for, runnable_instruction_sets
 from ._version import __version__
-from .kernels._builds import ISA, build_for, runnable_instruction_sets
-from .kernels._threads import get_num_threads
 
 
 def show_config() -> None:

@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING
 
 from ._checks import below_one, flag, not_negative, whole_number
-from ._engine.parameters import Snapshot
-from ._training import BACK_ONE_EPOCH
+from ._train.store import Snapshot
+from ._train.trainer import BACK_ONE_EPOCH
 from .history import History
 
 if TYPE_CHECKING:

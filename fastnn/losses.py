@@ -15,8 +15,8 @@ import numpy as np
 
 from . import reference
 from ._checks import check_fields, fraction, positive
-from ._data import as_rows, check_range, check_weights, require_same_rows
-from ._engine.sources import Source
+from ._data.reading import as_rows, check_range, check_weights, require_same_rows
+from ._data.sources import Source
 
 __all__ = ["MAE", "MSE", "BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "Poisson"]
 

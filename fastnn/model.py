@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from ._by_hand import Freshness, Passes, Update
 from ._checks import flag, whole_number
-from ._data import CHANNELS_LAST, as_inputs, as_rows, check_range, looks_channels_first
-from ._engine.program import Shape
-from ._engine.sources import Dataset, Source
-from ._fitting import as_callbacks, new_history, run_epochs
+from ._data.reading import CHANNELS_LAST, as_inputs, as_rows, check_range, looks_channels_first
+from ._data.sources import Dataset, Source
+from ._graph.tensor import Shape
 from ._habits import METHODS, explaining, no_such_attribute
-from ._inference import Predictor
-from ._metrics import Metric, check_metrics, evaluate, name_metrics
-from ._network import Network
-from ._outputs import classes_of, gives_probabilities, is_regression, require_unsquashed
-from ._recording import require_reach
 from ._shortcuts import Shortcuts
-from ._splitting import as_dataset, with_validation
-from ._training import Recipe, Trainer, schedule_step
+from ._train.by_hand import Freshness, Passes, Update
+from ._train.fitting import as_callbacks, new_history, run_epochs
+from ._train.inference import Predictor
+from ._train.metrics import Metric, check_metrics, evaluate, name_metrics
+from ._train.network import Network
+from ._train.outputs import classes_of, gives_probabilities, is_regression, require_unsquashed
+from ._train.splitting import as_dataset, with_validation
+from ._train.step import require_reach
+from ._train.trainer import Recipe, Trainer, schedule_step
 from .callbacks import Callback
 from .history import History
 from .layers import Conv2D, Layer
@@ -270,9 +270,9 @@ class Sequential(Shortcuts):
                 raise RuntimeError(
                     "call forward first, and take no step and change no setting before backward"
                 )
-            gradient, shape = as_rows("dout", dout), passes.out.shape
-            if (gradient.rows, gradient.shape) != (passes.program.rows, shape):
-                got, expected = (gradient.rows, *gradient.shape), (passes.program.rows, *shape)
+            gradient, shape = as_rows("dout", dout), passes.out.shape[1:]
+            if (gradient.rows, gradient.shape) != (passes.graph.rows, shape):
+                got, expected = (gradient.rows, *gradient.shape), (passes.graph.rows, *shape)
                 raise ValueError(f"dout has shape {got}, but the output had {expected}")
             check_range("dout", gradient, self.dtype)
             dX = passes.backward(gradient.take(slice(None)))
@@ -300,7 +300,7 @@ class Sequential(Shortcuts):
                 raise ValueError("the model has no optimizer yet: give one, such as SGD(0.1)")
             chosen = as_optimizer(self._optimizer if optimizer is None else optimizer)
             passes = gradients.differentiated or passes
-            n = passes.program.rows if n is None else whole_number("n", n)
+            n = passes.graph.rows if n is None else whole_number("n", n)
             settings = (network, chosen, check_regularizer("regularizer", regularizer), n)
             require_reach(*settings[:3])
             gradients.require()
@@ -309,7 +309,7 @@ class Sequential(Shortcuts):
                 self._use_optimizer(chosen)
                 if self._last_update is None or self._last_update.key != Update.key_for(*settings):
                     self._last_update = Update(*settings)
-                self._last_update.run(passes.program.blamed)
+                self._last_update.run(passes.graph.blamed)
 
             self._or_undo(update)
             gradients.after_step()

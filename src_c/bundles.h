@@ -71,12 +71,12 @@ INLINE void all_bundle_tiles(const Product *p, const int transposed) {
 }
 
 /* Z = A Wt + bias. The terms are added in the tile's order, so the bits are those of `product`. */
-static void bundled_forward(Matrix A, Matrix Wt, const real *bias, Matrix Z, int then_relu) {
+static void multiply_bundles(Matrix A, Matrix Wt, const real *bias, Matrix Z, int then_relu) {
     all_bundle_tiles(&(Product){Wt, A, Z, bias, then_relu ? THEN_RELU : 0}, 1);
 }
 
 /* dA = dZ Wt', and zero where there is a gate that is not positive. */
-static void bundled_input_gradient(Matrix dZ, Matrix Wt, Matrix gate, Matrix dA) {
+static void multiply_bundles_back(Matrix dZ, Matrix Wt, Matrix gate, Matrix dA) {
     all_bundle_tiles(&(Product){Wt, dZ, dA, NULL, 0, gate}, 0);
 }
 

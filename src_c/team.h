@@ -1,9 +1,10 @@
-/* What a team of threads needs: a barrier, claims on tasks, and the floating-point mode. */
+/* What a team of threads needs: a clock, a barrier, claims on tasks, and the floating-point mode. */
 #ifndef FASTNN_TEAM_H
 #define FASTNN_TEAM_H
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <time.h>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -14,7 +15,6 @@
 #define omp_get_thread_num() 0
 #define omp_get_max_threads() 1
 #define omp_get_num_procs() 1
-#define omp_get_wtime() 0.0
 #endif
 
 #ifdef _WIN32
@@ -57,14 +57,13 @@ typedef struct {
 #define MOST_CLAIMS 32 /* a stage with more tasks is shared out evenly */
 
 typedef struct {
-    Counter arrivals, last_step, sending, claimed_in[MOST_CLAIMS];
+    Counter arrivals, last_step, claimed_in[MOST_CLAIMS];
     char after[120];
 } Team;
 
 static inline void team_reset(Team *team) {
     atomic_init(&team->arrivals.value, 0);
     atomic_init(&team->last_step.value, -1);
-    atomic_init(&team->sending.value, 0);
     for (int task = 0; task < MOST_CLAIMS; task++) atomic_init(&team->claimed_in[task].value, -1);
 }
 
@@ -78,23 +77,11 @@ static inline int claim_task(Team *team, int task, long long phase) {
 static inline void stop_after(Team *team, long long step) { team->last_step.value = step; }
 static inline int stops_after(Team *team, long long step) { return team->last_step.value == step; }
 
-/* One thread chooses. Either route gives the same results, so the others may notice it late. */
-static inline int is_sending(Team *team) { return team->sending.value; }
-static inline void choose_route(Team *team, int sending) {
-    if (is_sending(team) != sending) team->sending.value = sending;
+static inline double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
 }
-
-/* Copies a multiple of 16 aligned bytes to memory. A barrier must wait for `finish_stores`. */
-#ifdef __x86_64__
-static inline void store_past_the_cache(void *to, const void *from, size_t size) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < size / 16; i++) _mm_stream_ps((float *)to + 4 * i, ((__m128 *)from)[i]);
-}
-#define finish_stores _mm_sfence
-#else
-#define store_past_the_cache __builtin_memcpy
-#define finish_stores()
-#endif
 
 #define SPINS_BEFORE_YIELDING 400
 

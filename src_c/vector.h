@@ -159,6 +159,31 @@ INLINE vec load_first(const real *from, ptrdiff_t count) {
 #endif
 }
 
+/* A byte for each lane: 1 where x is not zero, and otherwise 0. */
+INLINE void store_flags(uint8_t *flags, vec x) {
+#if defined(X86) && VECTOR_BYTES == 64 && REAL_BYTES == 4
+    const __mmask16 chosen = _mm512_cmp_ps_mask(x, splat(0), _CMP_NEQ_UQ);
+    _mm_storeu_si128((__m128i *)flags, _mm_maskz_set1_epi8(chosen, 1));
+#else
+    /* Each byte gets a copy of the lanes' bits and keeps its own, which a carry then moves down. */
+    const uint64_t bits = lane_bits((vec_bits)(x != 0));
+    for (int first = 0; first < LANES; first += 8) {
+        const uint64_t own = (bits >> first & 255) * 0x0101010101010101u & 0x8040201008040201u;
+        const uint64_t bytes = (own + 0x7F7F7F7F7F7F7F7Fu) >> 7 & 0x0101010101010101u;
+        __builtin_memcpy(flags + first, &bytes, LANES < 8 ? LANES : 8);
+    }
+#endif
+}
+
+/* 1 in the lanes whose byte is not zero, and 0 in the others. */
+INLINE vec load_flags(const uint8_t *flags) {
+    int32_t words[LANES];
+    vec x;
+    for (int lane = 0; lane < LANES; lane++) words[lane] = flags[lane];
+    for (int lane = 0; lane < LANES; lane++) x[lane] = words[lane];
+    return where_equal(x, splat(0), x, splat(1));
+}
+
 INLINE vec in_first_lane(real x) { return (vec){x}; }
 
 /* Makes the compiler keep this address in one register, which makes loads from it cheaper. */

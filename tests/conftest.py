@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fastnn as nn
-from fastnn.kernels import _threads
+from fastnn._compiler import threads as _threads
 
 # Repeatable, and indifferent to a busy machine. `--hypothesis-profile=search` tries new examples.
 settings.register_profile(

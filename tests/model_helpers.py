@@ -9,7 +9,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import fastnn as nn
-from fastnn.kernels import _threads
+from fastnn._compiler import threads as _threads
 from fastnn.layers.chain import walk
 
 
@@ -124,3 +124,8 @@ def run_python(code, **options):
 
 def block(units):
     return [nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.3)]
+
+
+def is_bundled(model):
+    """Whether the last `fit` ran on bundles of samples."""
+    return any(m.bundle for m in model._last_trainer.runner.program.plan.temporaries)

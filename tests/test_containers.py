@@ -8,8 +8,8 @@ import proclimits
 import pytest
 
 import fastnn as nn
-from fastnn._engine.memory import memory_limit
-from fastnn.kernels._threads import container_quota
+from fastnn._compiler.memory import memory_limit
+from fastnn._compiler.threads import container_quota
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from fastnn.kernels._builds import ISA
+from fastnn._native.builds import ISA
 
 
 def fastnn(*arguments):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastnn as nn
-from fastnn import _data
+from fastnn._data.reading import reading as _data
 
 X = np.random.default_rng(0).integers(0, 4, (50, 5)).astype(np.float32)
 y = np.arange(50) % 3
@@ -173,7 +173,7 @@ def test_a_large_table_is_not_copied(form, rng):
 
 def test_the_kernels_read_a_large_frame_of_one_dtype_themselves():
     frame = in_pandas(np.zeros((100_000, 40), np.float32))
-    assert _data.as_rows("X", frame).bindings(0) is not None
+    assert _data.as_rows("X", frame).bindings("inputs") is not None
 
 
 def test_more_than_two_to_the_31_elements(tmp_path):

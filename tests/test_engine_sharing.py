@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from model_helpers import block
+from model_helpers import block, is_bundled
 
 import fastnn as nn
-from fastnn._engine import native, teams
-from fastnn.kernels import _threads
-from fastnn.kernels._builds import ISA
-from fastnn.kernels._crowding import Crowding
+from fastnn._compiler import teams
+from fastnn._compiler import threads as _threads
+from fastnn._native.builds import ISA
 
 
 def convolutions(channels=40, stride=1):
@@ -114,21 +113,7 @@ def test_input_columns_are_gathered_from_any_storage(form, monkeypatch):
         ((32, 32, 32, 16), 200, "512" not in ISA),
     ],
 )
-def test_bundles_are_used_where_they_pay(widths, rows, bundled, monkeypatch):
-    plans, planner = [], native.Planner
-    monkeypatch.setattr(native, "Planner", lambda step: plans.append(planner(step)) or plans[-1])
+def test_bundles_are_used_where_they_pay(widths, rows, bundled):
     model = nn.Sequential([nn.Dense(units) for units in widths[1:]], seed=0)
     model.fit(np.ones((rows, widths[0])), np.ones((rows, widths[-1])), loss="mse", batch_size=rows)
-    assert [bool(plan.bundle) for plan in plans] == [bundled]
-
-
-def test_a_crowded_team_shrinks_and_then_tries_again(monkeypatch):
-    now = [0.0]
-    monkeypatch.setattr("time.perf_counter", lambda: now[0])
-    crowding = Crowding()
-    crowding.observe(threads=8, elapsed=0.05, cpu_seconds=0.16)
-    assert crowding.limit(8) == 8
-    crowding.observe(threads=8, elapsed=0.05, cpu_seconds=0.16)
-    assert crowding.limit(8) == 3
-    now[0] = 2.0
-    assert crowding.limit(8) == 8
+    assert is_bundled(model) == bundled

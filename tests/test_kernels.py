@@ -8,7 +8,7 @@ import pytest
 from kernel_cases import DTYPES, NAMES, assert_same_bits, case, change_floats, results
 
 from fastnn import kernels, reference
-from fastnn.kernels import _threads
+from fastnn._compiler import threads as _threads
 
 # Either side of a vector, a tile, a strip, a task and a block of the product, for every build.
 ROWS = [1, 2, 3, 5, 6, 7, 8, 9, 13, 23, 25, 49, 65, 257, 515]
@@ -30,7 +30,7 @@ def assert_agrees(name, arguments, options, dtype):
 
 
 def test_the_functions_are_those_of_the_reference():
-    assert kernels.__all__ == NAMES
+    assert sorted(kernels.__all__) == sorted(NAMES)
     for name in NAMES:
         ours, theirs = getattr(kernels, name), getattr(reference, name)
         assert inspect.signature(ours).parameters == inspect.signature(theirs).parameters

@@ -7,7 +7,6 @@ import pytest
 from kernel_cases import NAMES, assert_same_bits, case, change_floats, results
 
 from fastnn import kernels
-from fastnn.kernels import _arrays
 
 UPDATES = [name for name in NAMES if name.endswith("update")]
 PURE = [name for name in NAMES if name not in UPDATES]
@@ -53,24 +52,6 @@ def test_any_layout_gives_the_same_bits_and_is_left_alone(name):
             moved = change_floats(layout, arguments)
             assert_same_bits(results(kernels, name, moved, options), expected)
             np.testing.assert_equal(moved, arguments)
-
-
-@pytest.mark.parametrize("name", PURE)
-def test_results_that_are_placed_in_their_page_have_the_same_bits(name, monkeypatch):
-    arguments, options = case(name, 21, 19, "float32")
-    expected = results(kernels, name, arguments, options)
-    monkeypatch.setattr(_arrays, "WORTH_PLACING", 0)
-    for layout in LAYOUTS:
-        moved = change_floats(layout, arguments)
-        assert_same_bits(results(kernels, name, moved, options), expected)
-        arrays = array_results(name, moved, options)
-        assert all(X.flags.writeable and X.flags.aligned for X in arrays)
-
-
-def test_a_large_result_starts_on_a_cache_line():
-    Z = np.ones(2**20 + 1, np.float32)
-    for start in (0, 1):
-        assert kernels.relu_forward(Z[start:]).ctypes.data % 64 == 0
 
 
 @pytest.mark.parametrize("name", UPDATES)

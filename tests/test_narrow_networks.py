@@ -15,7 +15,7 @@ from model_helpers import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnn as nn
-from fastnn._engine import native, planner
+from fastnn._compiler import bundles, program
 from fastnn.layers.chain import walk
 
 NETWORKS = {
@@ -30,14 +30,14 @@ each_network = pytest.mark.parametrize("name", NETWORKS)
 
 @pytest.fixture(autouse=True)
 def must_use_bundles(monkeypatch):
-    kernels, encode = set(), native.encode
+    kernels, encode = set(), program.encode
 
     def noting_kernels(stages, *sizes):
-        kernels.update(call.kernel for stage in stages for call in stage.calls)
+        kernels.update(call.split.kernel for stage in stages for call in stage.calls)
         return encode(stages, *sizes)
 
-    monkeypatch.setattr(native, "encode", noting_kernels)
-    monkeypatch.setattr(planner, "MOST_BUNDLED_WORK", np.inf)  # or AVX-512 would skip some
+    monkeypatch.setattr(program, "encode", noting_kernels)
+    monkeypatch.setattr(bundles, "MOST_WORK", np.inf)  # or AVX-512 would skip some
     yield
     assert "bundled_forward" in kernels
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import fastnn as nn
-from fastnn.kernels._builds import build_for
+from fastnn._native.builds import build_for
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, timers or GNU OpenMP")
 several_threads = pytest.mark.skipif(
@@ -128,7 +128,7 @@ print(nn.get_num_threads(), len(os.listdir("/proc/self/task")) - before)
         (ONE_CORE + "nn.set_num_threads(8)", {}, "1 0"),
         (ONE_CORE + "nn.set_num_threads(8)", {"OMP_NUM_THREADS": "1"}, "1 0"),
         (ONE_CORE + "nn.set_num_threads(8)", {"OMP_NUM_THREADS": "4"}, "1 0"),
-        ("nn.kernels._threads.container_quota = lambda: 1", {}, "1 0"),
+        ("nn._compiler.threads.container_quota = lambda: 1", {}, "1 0"),
     ],
 )
 def test_limits_decide_how_many_threads_really_start(code, variables, expected):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastnn as nn
 from fastnn import kernels
-from fastnn.kernels import _threads
+from fastnn._compiler import threads as _threads
 from fastnn.layers.chain import walk
 
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import fastnn as nn
 from fastnn import analysis
-from fastnn._splitting import held_out_mask
+from fastnn._train.splitting import held_out_mask
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::fastnn.analysis.EdgeWarning", "ignore::sklearn.exceptions.ConvergenceWarning"

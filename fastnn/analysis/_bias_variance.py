@@ -16,8 +16,8 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 
-from .._frames import in_order
-from .._labels import require_complete
+from .._data.frames import in_order
+from .._data.labels import require_complete
 from ._decomposition import BiasVariance, TradeOff, unknown_like
 from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
 from ._rows import count_rows

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._checks import flag, not_negative
-from .._frames import in_order, names_of
+from .._data.frames import in_order, names_of
 from ._decomposition import BiasVariance
 from ._truth import as_noise, per_row
 

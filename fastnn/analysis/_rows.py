@@ -11,8 +11,8 @@ import sklearn
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing, check_consistent_length
 
-from .._frames import as_table, in_order, names_of
-from .._labels import require_complete, require_repeats
+from .._data.frames import as_table, in_order, names_of
+from .._data.labels import require_complete, require_repeats
 
 
 def count_rows(X: Any) -> int:

@@ -11,8 +11,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
 from .._checks import below_one, flag, whole_number
-from .._labels import require_complete
-from .._splitting import held_out_mask
+from .._data.labels import require_complete
+from .._train.splitting import held_out_mask
 from ._rows import checked_rows, count_rows, take
 
 ROWS_PER_CLASS = 5  # with fewer on average, whole numbers are taken for quantities

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import whole_number
-from .._frames import in_order, names_of
+from .._data.frames import in_order, names_of
 from ._rows import checked_rows, count_rows, take
 from ._split import as_groups
 

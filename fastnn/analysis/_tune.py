@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import model_selection
 
 from .._checks import whole_number
-from .._training import DivergenceError
+from .._train.trainer import DivergenceError
 from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters
 from ._rows import checked_rows, count_rows, for_scikit_learn, stack
 from ._searches import Data, Table, candidates_by_round, ranked, run_search

@@ -21,8 +21,8 @@ from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .._checks import whole_number
-from .._inference import OutputError
-from ..kernels._threads import get_num_threads
+from .._compiler.threads import get_num_threads
+from .._train.inference import OutputError
 from ._parameters import fill_seeds, fresh_copy, set_parameters
 from ._threads import Workers
 

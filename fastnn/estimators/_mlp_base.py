@@ -14,12 +14,12 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import not_negative
-from .._data import check_weights
-from .._frames import as_table, in_order, names_of
-from .._labels import require_complete
-from .._network import require_new_list
-from .._splitting import held_out_mask
-from .._training import DivergenceError
+from .._data.frames import as_table, in_order, names_of
+from .._data.labels import require_complete
+from .._data.reading import check_weights
+from .._train.network import require_new_list
+from .._train.splitting import held_out_mask
+from .._train.trainer import DivergenceError
 from ..history import History
 from ..losses import AnyLoss
 from ._mlp_epochs import Epochs

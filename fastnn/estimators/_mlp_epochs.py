@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 
-from .._engine.parameters import Snapshot
-from .._fitting import as_callbacks
-from .._training import DivergenceError
+from .._train.fitting import as_callbacks
+from .._train.store import Snapshot
+from .._train.trainer import DivergenceError
 from ..callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from ..history import History
 from ..io._caches import caches_of

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from .._engine import steps
-from .._recording import learning_parameters, record_gradients, record_penalties
-from .._training import DivergenceError
+from .._graph import steps
+from .._train.step import learning_parameters, record_gradients, record_penalties
+from .._train.trainer import DivergenceError
 from ..layers import BatchNorm, Dropout
 from ..model import Sequential
 from ..regularizers import L2
@@ -50,10 +50,10 @@ class FullBatch:
         )
         network.require_training_rows(size)
         self.chunks = [(start, min(size, n - start)) for start in range(0, n, size)]
-        program = network.program(size, training=True)
-        record_gradients(network, program, self.data, objective.loss, None)
-        record_penalties(program, learning, n)
-        self.runner = network.runner(program)
+        with network.recording(size, training=True) as graph:
+            record_gradients(network, graph, self.data, objective.loss, None)
+            record_penalties(learning, n)
+        self.runner = network.runner(graph)
 
     def read(self, arrays: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([array.T.ravel() for array in arrays], dtype=np.float64)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._frames import Names, columns_of, positions_of
+from .._data.frames import Names, columns_of, positions_of
 
 _PRINTED_GAPS = frozenset({"None", "nan", "NaN", "NaT", "<NA>"})
 # "None" and "null" are left out: as text, they are the names of ordinary classes.

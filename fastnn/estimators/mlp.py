@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
 
 from .._checks import not_negative
-from .._labels import require_repeats
+from .._data.labels import require_repeats
 from ..callbacks import Callback
 from ..layers import Layer
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, as_loss

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
 
-from .._frames import Names
+from .._data.frames import Names
 from ._tabular_base import TabularEstimator
 from ._tabular_targets import (
     check_spelling,

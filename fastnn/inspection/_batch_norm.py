@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, whole_number
-from .._engine import steps
-from .._engine.sources import Dataset
-from .._statistics import population_statistics
-from .._training import Batches
+from .._data.sources import Dataset
+from .._graph import steps
+from .._train.statistics import population_statistics
+from .._train.trainer import Batches
 from ..layers import BatchNorm, Concat, Conv2D, Dense, Dropout, Layer, Residual
 from ..model import Sequential
 from ._copies import copy_network

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._network import Network
+from .._train.network import Network
 from ..layers import Layer
 from ..layers.base import BuiltIn
 from ..layers.randomness import SharedRandomness

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._network import Network
+from .._train.network import Network
 from ..layers import Layer
 from ._copies import copy_network
 from ._differences import Comparer, Comparison

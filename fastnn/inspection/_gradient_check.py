@@ -69,7 +69,7 @@ def check_gradients(
             else _loss_objective(model, x, y, sample_weight, model._loss_or_last(loss))
         )
         whole = Probe(network, x, flag("training", training), objective).backward()
-        for watch in whole.passes.program.watches.values():
+        for watch in whole.passes.graph.watches.values():
             if watch.undeclared:  # there is then no gradient to check
                 raise ValueError(watch.undeclared)
         elsewhere = Elsewhere(comparer)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._by_hand import Passes
 from .._checks import flag, whole_number
-from .._data import as_inputs, as_rows, check_range, require_same_rows
-from .._network import Network
+from .._data.reading import as_inputs, as_rows, check_range, require_same_rows
+from .._train.by_hand import Passes
+from .._train.network import Network
 from ..callbacks import Callback
 from ..history import History
 from ..layers import Layer
@@ -133,7 +133,7 @@ class ActivationMonitor(Callback):
         out = passes.forward(self._x)
 
         def percentiles(position: str, name: str) -> np.ndarray:
-            values = passes.runner.read(passes.program.buffers_of(layers[position])[name])
+            values = passes.runner.read(passes.graph.tensors_of(layers[position])[name])
             values = values if self.unit is None else values[..., self.unit]
             return np.percentile(values, self.percentiles)
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._by_hand import Passes
-from .._network import Network
+from .._train.by_hand import Passes
+from .._train.network import Network
 from ..losses import call_loss
 from ._copies import Bookmark
 from ._differences import Comparer, Comparison
@@ -83,9 +83,9 @@ class Probe:
         return {name: self.compare(comparer, "0", name) for name in names}
 
     def _read(self, name: str) -> dict[str, np.ndarray]:
-        runner, buffers_of = self.passes.runner, self.passes.program.buffers_of
+        runner, tensors_of = self.passes.runner, self.passes.graph.tensors_of
         leaves = {p: layer for p, layer in self.layers.items() if not layer._sublayers()}
-        return {p: runner.read(buffers_of(layer)[name]) for p, layer in leaves.items()}
+        return {p: runner.read(tensors_of(layer)[name]) for p, layer in leaves.items()}
 
     def _require_repeatable(self) -> None:
         first = self._read("output")

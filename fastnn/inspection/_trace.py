@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._checks import whole_number
-from .._engine import steps
-from .._engine.runner import Runner
-from .._engine.sources import Dataset
-from .._network import Network
-from .._recording import learning_parameters, record_gradients, record_penalties
+from .._compiler.runner import Runner
+from .._data.sources import Dataset
+from .._graph import steps
+from .._graph.op import Op
+from .._train.network import Network
+from .._train.step import learning_parameters, record_gradients, record_penalties
 from ..layers import BatchNorm, Dropout, Layer, LayerNorm
 from ..layers.randomness import randomness_kept
+from ..layers.recording import Recording
 from ..losses import AnyLoss
 from ..model import Sequential
 from ..regularizers import Regularizer
@@ -127,25 +129,25 @@ def _run(
     layers = dict(positions(network.layers))
     of_loss: dict[str, Arrays] = {}
 
-    def keep_gradients_of_loss(memory: object) -> None:
+    def keep_gradients_of_loss() -> None:
         for position, layer in layers.items():
             of_loss[position] = {name: d.copy() for name, d in layer.gradients.items()}
 
-    program = network.program(data.rows, training=True, keep_all=True)
-    record_gradients(network, program, data, loss, None)
-    program.python(keep_gradients_of_loss)
     learning = learning_parameters(network, regularizer)
-    record_penalties(program, learning, n)
+    with network.recording(data.rows, training=True, keep_all=True) as graph:
+        record_gradients(network, graph, data, loss, None)
+        Op(keep_gradients_of_loss, {})()
+        record_penalties(learning, n)
 
     table = steps.new_table(1)
     table[0, steps.ROWS], table[0, steps.COUNT] = data.rows, network.store.progress.draws
-    runner = network.runner(program)
+    runner = network.runner(graph)
     with runner.bound(data):
         runner.run(table)
 
     arrays = {}
     for position, layer in layers.items():
-        arrays[position] = found = _forward_and_backward(layer, runner)
+        arrays[position] = found = _forward_and_backward(layer, graph, runner)
         for name, gradient in layer.gradients.items():
             if learning.get(layer._parameters[name]) is not None:
                 found[f"d{name}_loss"] = of_loss[position][name]
@@ -153,9 +155,9 @@ def _run(
     return arrays, table[0]
 
 
-def _forward_and_backward(layer: Layer, runner: Runner) -> Arrays:
+def _forward_and_backward(layer: Layer, graph: Recording, runner: Runner) -> Arrays:
     """In the order in which a reader meets them."""
-    named = {name: runner.read(b) for name, b in runner.program.buffers_of(layer).items()}
+    named = {name: runner.read(b) for name, b in graph.tensors_of(layer).items()}
     found = {"input": named["input"]}
     found |= {name: getattr(layer, name).copy() for name in layer._parameters}
     if isinstance(layer, Dropout):  # with p = 0 it draws no mask

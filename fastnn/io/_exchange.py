@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._engine.program import Shape
+from .._graph.tensor import Shape
 from ..layers import BatchNorm, Conv2D, Layer
 from ..layers.base import BuiltIn
 from ..layers.pooling import Pooling

@@ -3,11 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 Description = dict[str, Any]
+
+
+# Pickles name the module of each class. These classes have moved; `fastnn/__init__.py` sends
+# look-ups in their old modules here.
+_MOVED = {
+    "Parameter": "fastnn.layers.parameter",
+    "Progress": "fastnn._train.store",
+    "Snapshot": "fastnn._train.store",
+    "DivergenceError": "fastnn._train.trainer",
+}
+
+
+def moved_class(name: str) -> type:
+    if name not in _MOVED:
+        raise AttributeError(name)
+    return getattr(import_module(_MOVED[name]), name)
 
 
 def upgraded(description: Description, read_array: Callable[[str], np.ndarray]) -> Description:

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, not_negative, whole_number
-from .._engine.parameters import Parameter, Progress, SetAside
-from .._engine.program import Shape
-from .._metrics import name_metrics
+from .._graph.tensor import Shape
+from .._train.metrics import name_metrics
+from .._train.store import Progress, SetAside
 from ..history import History
 from ..layers import Inception, Layer, Residual
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.parameter import Parameter
 from ..layers.state import ABSENT, FIELDS, notes_on
 from ..losses import as_loss
 from ..model import Sequential

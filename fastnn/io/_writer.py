@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._statistics import averages_set_aside
+from .._train.statistics import averages_set_aside
 from .._version import __version__
 from ..layers import Inception, Layer
 from ..layers.base import BuiltIn

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ._builds import CACHE_LINE, build_for
+from .._graph.tensor import Shape
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
-PAGE = 4096
-WORTH_PLACING = 2**21  # bytes; a kernel on fewer feels the microseconds that `_empty_for` takes
-
-Shape = tuple[int, ...]
-Three = tuple[ndarray, ndarray, ndarray]
 
 
 def numbers(name: str, values: Any) -> ndarray:
@@ -33,7 +28,7 @@ def numbers(name: str, values: Any) -> ndarray:
     return array
 
 
-def floats(names: str, *arrays: Any) -> tuple[ndarray, ...]:
+def floats(names: Iterable[str], arrays: Sequence[Any]) -> Sequence[ndarray]:
     """The arrays in one precision: float32 if that holds all their types, and otherwise float64."""
     dtype = getattr(arrays[0], "dtype", None)
     if dtype is FLOAT32 or dtype is FLOAT64:
@@ -42,7 +37,7 @@ def floats(names: str, *arrays: Any) -> tuple[ndarray, ...]:
                 break
         else:
             return arrays
-    checked = list(map(numbers, names.split(), arrays))
+    checked = list(map(numbers, names, arrays))
     dtype = FLOAT32 if np.result_type(FLOAT32, *checked) == FLOAT32 else FLOAT64
     return tuple(X.astype(dtype, copy=False) for X in checked)
 
@@ -50,22 +45,6 @@ def floats(names: str, *arrays: Any) -> tuple[ndarray, ...]:
 def expect(name: str, X: ndarray, shape: Shape, why: str) -> None:
     if X.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, {why}, not {X.shape}")
-
-
-def expect_axes(name: str, X: ndarray, *axes: str) -> None:
-    if X.ndim != len(axes):
-        raise ValueError(f"{name} must have the axes ({', '.join(axes)}), not shape {X.shape}")
-
-
-def width(name: str, X: ndarray) -> int:
-    if not X.ndim:
-        raise ValueError(f"{name} must be an array with at least one axis, not a single number")
-    return X.shape[-1]
-
-
-def matrix(X: ndarray) -> ndarray:
-    """The last axis as columns, and all others as rows."""
-    return X if X.ndim == 2 else X.reshape(-1, X.shape[-1])
 
 
 def writable(name: str, X: Any, shape: Shape | None = None) -> ndarray:
@@ -84,31 +63,17 @@ def expect_apart(what: str, arrays: list[ndarray]) -> None:
         raise ValueError(f"{what} must not share memory")
 
 
-def _empty_for(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
-    """An array for a result computed from X. If X is large, it starts on a cache line.
-
-    A CPU makes a load wait for earlier stores to the same place in any page. The heap puts each
-    array a few bytes further into a page than the last, where a kernel would wait at every vector.
-    """
-    if X.nbytes < WORTH_PLACING:
-        return np.empty(shape, dtype)
-    address_of = build_for("float32").address_of
-    memory = np.empty(math.prod(shape) * dtype.itemsize + PAGE, np.uint8)
-    just_before_X = (address_of(X) // CACHE_LINE - 4) * CACHE_LINE  # other inputs lie near X too
-    return ndarray(shape, dtype, memory, (just_before_X - address_of(memory)) % PAGE)
-
-
-def room(out: Any, shape: Shape, dtype: np.dtype, inputs: tuple[Any, ...]) -> ndarray:
+def room(out: Any, shape: Shape, dtype: np.dtype, inputs: Sequence[ndarray]) -> ndarray:
     """A contiguous array for a result: `out` itself unless writing there would spoil an input.
 
-    `reference._out.deliver` then copies the result if it is elsewhere.
+    `copied_into` then copies the result if it is elsewhere.
     """
     if out is None:
-        return _empty_for(inputs[0], shape, dtype)
+        return np.empty(shape, dtype)
     out = writable("out", out, shape)
     if dtype.kind == "f" and out.dtype.kind != "f":
         raise TypeError(f"out must be an array of floats, not of {out.dtype}")
-    overlaps = any(X is not None and np.may_share_memory(out, X) for X in inputs)
+    overlaps = any(np.may_share_memory(out, X) for X in inputs)
     usable = out.dtype == dtype and out.flags.c_contiguous and not overlaps
     return out if usable else np.empty(shape, dtype)
 
@@ -121,17 +86,3 @@ def targets(out: Any, count: int) -> tuple[Any, ...]:
         raise ValueError(f"out has {len(out)} entries, but there are {count} results")
     expect_apart("the arrays in out", [writable("out", X) for X in out if X is not None])
     return out
-
-
-def rooms(out: Any, shapes: tuple[Shape, Shape, Shape], inputs: tuple[ndarray, ...]) -> Three:
-    """`room` for each of three results, in the precision of the inputs."""
-    dtype = inputs[0].dtype
-    if out is None:
-        first = _empty_for(inputs[0], shapes[0], dtype)
-        return first, np.empty(shapes[1], dtype), np.empty(shapes[2], dtype)
-    first, second, third = targets(out, 3)
-    return (
-        room(first, shapes[0], dtype, inputs),
-        room(second, shapes[1], dtype, inputs),
-        room(third, shapes[2], dtype, inputs),
-    )

@@ -10,11 +10,21 @@ from typing import Any
 import numpy as np
 
 from .._checks import fraction, positive
-from ..reference._out import deliver
+from .._graph.op import Op
+from .._ops import losses
+from ..reference._out import copied_into
 from ..reference.losses import ValueAndGradient, Weights
-from ._arrays import expect, expect_axes, floats, numbers, room, width
-from ._builds import LOSSES
-from ._running import ELEMENT, run
+from ._arrays import expect, floats, numbers, room
+from ._calling import call
+
+__all__ = [
+    "binary_cross_entropy_loss",
+    "cross_entropy_loss",
+    "huber_loss",
+    "mae_loss",
+    "mse_loss",
+    "poisson_loss",
+]
 
 
 def _one_per_row(name: str, values: np.ndarray, rows: int) -> np.ndarray:
@@ -37,58 +47,54 @@ def _class_indices(y: np.ndarray, Z: np.ndarray) -> np.ndarray:
     return y.astype(Z.dtype) if classes > 1 else np.ones_like(Z)
 
 
-def _loss(
-    name: str, Z: Any, y: Any, weights: Weights, out: Any, setting: float = 0.0
-) -> ValueAndGradient:
-    if weights is None:
-        Z, y = floats("Z y", Z, y)
-    else:
-        Z, y, weights = floats("Z y weights", Z, y, weights)
-    width("Z", Z)
-    rows = len(Z)
-    if name != "cross_entropy":
+def _loss(op: Op, Z: Any, y: Any, weights: Weights, out: Any, **settings: Any) -> ValueAndGradient:
+    Z, y, *factors = inputs = floats(op.inputs, (Z, y) if weights is None else (Z, y, weights))
+    if not Z.ndim:
+        raise ValueError("Z must be an array with at least one axis, not a single number")
+    if op is not losses.cross_entropy_loss:
         expect("y", y, Z.shape, "that of Z")
-    if weights is not None:
-        weights = _one_per_row("weights", weights, rows)
-    dZ, row_losses = room(out, Z.shape, Z.dtype, (Z, y, weights)), np.empty((rows, 1), Z.dtype)
-    operands = (Z.reshape(rows, -1), y.reshape(rows, -1), weights, row_losses, dZ.reshape(rows, -1))
-    run("loss", b"rrrRR", operands, rows, 2 * Z.size * ELEMENT, (LOSSES.index(name), setting))
-    return float(row_losses.sum(dtype=np.float64)) / rows, deliver(dZ, out)
+    rows = len(Z)
+    flat = (Z.reshape(rows, -1), y.reshape(rows, -1))
+    given = flat + tuple(_one_per_row("weights", X, rows) for X in factors)
+    if Z.ndim == 2:
+        return call(op, given, out, **settings)
+    dZ = room(out, Z.shape, Z.dtype, inputs)
+    return call(op, given, dZ.reshape(rows, -1), **settings)[0], copied_into(out, dZ)
 
 
 def mse_loss(
     Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
 ) -> ValueAndGradient:
     """(Z - y)²"""
-    return _loss("mse", Z, y, weights, out)
+    return _loss(losses.mse_loss, Z, y, weights, out)
 
 
 def mae_loss(
     Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
 ) -> ValueAndGradient:
     """|Z - y|"""
-    return _loss("mae", Z, y, weights, out)
+    return _loss(losses.mae_loss, Z, y, weights, out)
 
 
 def huber_loss(
     Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, delta: float = 1.0, out: Any = None
 ) -> ValueAndGradient:
     """(Z - y)² / 2 up to an error of delta, and delta (|Z - y| - delta / 2) beyond."""
-    return _loss("huber", Z, y, weights, out, positive("delta", delta))
+    return _loss(losses.huber_loss, Z, y, weights, out, delta=positive("delta", delta))
 
 
 def poisson_loss(
     Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
 ) -> ValueAndGradient:
     """exp(Z) - y Z, where Z is the logarithm of the expected count."""
-    return _loss("poisson", Z, y, weights, out)
+    return _loss(losses.poisson_loss, Z, y, weights, out)
 
 
 def binary_cross_entropy_loss(
     Z: np.ndarray, y: np.ndarray, weights: Weights = None, *, out: Any = None
 ) -> ValueAndGradient:
     """-y log p - (1 - y) log(1 - p), where p = sigmoid(Z)."""
-    return _loss("binary_cross_entropy", Z, y, weights, out)
+    return _loss(losses.binary_cross_entropy_loss, Z, y, weights, out)
 
 
 def cross_entropy_loss(
@@ -100,8 +106,10 @@ def cross_entropy_loss(
     out: Any = None,
 ) -> ValueAndGradient:
     """-Σ y log softmax(Z). `y` holds class indices, or a row of probabilities for each sample."""
-    (Z,), y = floats("Z", Z), numbers("y", y)
-    expect_axes("Z", Z, "samples", "classes")
+    (Z,), y = floats("Z", (Z,)), numbers("y", y)
+    if Z.ndim != 2:
+        raise ValueError(f"Z must have the axes (samples, classes), not shape {Z.shape}")
     if y.shape != Z.shape:
         y = _class_indices(y, Z)
-    return _loss("cross_entropy", Z, y, weights, out, fraction("label_smoothing", label_smoothing))
+    smoothing = fraction("label_smoothing", label_smoothing)
+    return _loss(losses.cross_entropy_loss, Z, y, weights, out, label_smoothing=smoothing)

@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from .._checks import below_one, flag, fraction, not_negative, whole_number
+from .._compiler.direct import run_on_elements
+from .._graph import steps
+from .._graph.op import Op
+from .._ops import updates
 from ._arrays import FLOAT32, FLOAT64, expect, expect_apart, numbers, writable
-from ._running import run_on_elements
+
+__all__ = ["adagrad_update", "adam_update", "rmsprop_update", "sgd_update"]
 
 
 def _update(
-    kernel: str,
-    dW: Any,
-    changed: dict[str, Any],
-    lr: float,
-    weight_decay: float,
-    settings: tuple[float, ...],
-    corrections: tuple[float, float] = (1, 1),
+    op: Op, W: Any, dW: Any, moments: tuple, told: tuple, decay: float, **settings: Any
 ) -> None:
-    """`changed` holds W and then its moments, by name."""
-    settings = (not_negative("weight_decay", weight_decay), *settings)
-    step = (0, 0, 0, 0, not_negative("lr", lr), 0, *corrections)
+    """`told` is what a step of training would find in its table: the rate, and any corrections."""
+    settings |= dict(lr=steps.PerStep(steps.RATE), weight_decay=not_negative("weight_decay", decay))
+    changed = dict(zip(op.changes, (W, *moments), strict=False))
     arrays = [writable(name, X) for name, X in changed.items()]
     W = arrays[0]
     if W.dtype not in (FLOAT32, FLOAT64):
@@ -37,10 +36,14 @@ def _update(
     dW = dW.astype(W.dtype, copy=any(np.may_share_memory(dW, X) for X in arrays))
 
     working = [X if X.flags.c_contiguous else X.copy() for X in arrays]
-    run_on_elements(kernel, b"UrUU", (working[0], dW, *working[1:]), settings, step)
+    run_on_elements(op, [working[0], dW, *working[1:]], told, **settings)
     for X, updated in zip(arrays, working, strict=True):
         if updated is not X:
             X[...] = updated
+
+
+def _rate(lr: float) -> tuple[float, ...]:
+    return steps.told(rate=not_negative("lr", lr))
 
 
 def sgd_update(
@@ -55,9 +58,13 @@ def sgd_update(
     weight_decay: float = 0.0,
 ) -> None:
     """v ← βv + (1 - dampening) g and W ← W - lr v. Without a velocity, W ← W - lr g."""
-    changed = {"W": W} if velocity is None else {"W": W, "velocity": velocity}
-    momentum, dampening = not_negative("momentum", momentum), fraction("dampening", dampening)
-    _update("sgd", dW, changed, lr, weight_decay, (momentum, dampening, flag("nesterov", nesterov)))
+    settings = dict(
+        momentum=not_negative("momentum", momentum),
+        dampening=fraction("dampening", dampening),
+        nesterov=flag("nesterov", nesterov),
+    )
+    moments = () if velocity is None else (velocity,)
+    _update(updates.sgd_update, W, dW, moments, _rate(lr), weight_decay, **settings)
 
 
 def adagrad_update(
@@ -70,8 +77,8 @@ def adagrad_update(
     weight_decay: float = 0.0,
 ) -> None:
     """s ← s + g² and W ← W - lr g / (√s + ε)"""
-    settings = (1, 1, not_negative("eps", eps))
-    _update("rmsprop", dW, {"W": W, "squares": squares}, lr, weight_decay, settings)
+    eps = not_negative("eps", eps)
+    _update(updates.adagrad_update, W, dW, (squares,), _rate(lr), weight_decay, eps=eps)
 
 
 def rmsprop_update(
@@ -85,9 +92,8 @@ def rmsprop_update(
     weight_decay: float = 0.0,
 ) -> None:
     """s ← βs + (1 - β) g² and W ← W - lr g / (√s + ε)"""
-    beta = below_one("beta", beta)
-    settings = (beta, 1 - beta, not_negative("eps", eps))
-    _update("rmsprop", dW, {"W": W, "squares": squares}, lr, weight_decay, settings)
+    beta, eps = below_one("beta", beta), not_negative("eps", eps)
+    _update(updates.rmsprop_update, W, dW, (squares,), _rate(lr), weight_decay, beta=beta, eps=eps)
 
 
 def adam_update(
@@ -106,6 +112,8 @@ def adam_update(
     if np.shape(betas) != (2,):
         raise ValueError(f"betas must be two numbers, not {betas!r}")
     beta1, beta2 = (below_one("betas", beta) for beta in betas)
-    step, settings = whole_number("step", step), (beta1, beta2, not_negative("eps", eps))
-    changed = {"W": W, "first": first, "second": second}
-    _update("adam", dW, changed, lr, weight_decay, settings, (1 - beta1**step, 1 - beta2**step))
+    step, eps = whole_number("step", step), not_negative("eps", eps)
+    corrections = dict(first_correction=1 - beta1**step, second_correction=1 - beta2**step)
+    told = steps.told(rate=not_negative("lr", lr), **corrections)
+    settings = dict(step=steps.PerStep(steps.MOMENT_COUNT), betas=(beta1, beta2), eps=eps)
+    _update(updates.adam_update, W, dW, (first, second), told, weight_decay, **settings)

@@ -1,32 +1,21 @@
 """The layers. Each file holds one concept, with its equations in the docstring."""
 
-from .activations import GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
-from .base import Layer
-from .branches import Concat, Inception, Residual
-from .convolution import Conv2D
-from .dense import Dense
-from .dropout import Dropout
-from .normalization import BatchNorm, LayerNorm
-from .pooling import AvgPool2D, Flatten, GlobalAvgPool2D, MaxPool2D
+from . import activations, base, branches, convolution, dense, dropout, normalization, pooling
+from .activations import *
+from .base import *
+from .branches import *
+from .convolution import *
+from .dense import *
+from .dropout import *
+from .normalization import *
+from .pooling import *
 
-__all__ = [
-    "GELU",
-    "AvgPool2D",
-    "BatchNorm",
-    "Concat",
-    "Conv2D",
-    "Dense",
-    "Dropout",
-    "Flatten",
-    "GlobalAvgPool2D",
-    "Inception",
-    "Layer",
-    "LayerNorm",
-    "LeakyReLU",
-    "MaxPool2D",
-    "ReLU",
-    "Residual",
-    "SiLU",
-    "Sigmoid",
-    "Tanh",
-]
+__all__: list[str] = []
+__all__ += activations.__all__
+__all__ += base.__all__
+__all__ += branches.__all__
+__all__ += convolution.__all__
+__all__ += dense.__all__
+__all__ += dropout.__all__
+__all__ += normalization.__all__
+__all__ += pooling.__all__

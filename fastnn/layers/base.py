@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from .._checks import flag
-from .._engine.guard import Guard
-from .._engine.parameters import Parameter
-from .._engine.program import Buffer, Program, Shape
+from .._graph.tensor import Shape, Tensor
 from .._habits import explaining
 from . import handwritten
+from .parameter import Parameter
+from .recording import Recording
 from .state import notes_on
 
 __all__ = ["Layer"]
@@ -38,7 +38,7 @@ class Layer:
     _structural: ClassVar[tuple[str, ...]] = ()
 
     _parameters: dict[str, Parameter]
-    _guard: Guard | None  # that of the model which owns the layer
+    _guard: Any  # that of the model which owns the layer
     _built: bool
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -155,12 +155,15 @@ class Layer:
         """Declares the parameters for this input and returns the output's shape."""
         return handwritten.plan_shapes(self, shape)
 
-    def _record_forward(self, program: Program, x: Buffer) -> Buffer:
-        return handwritten.record_forward(self, program, x)
+    def _formula(self, x: Tensor, recording: Recording) -> Tensor:
+        """Records the ops that give the output. Their gradient rules are the backward pass."""
+        return handwritten.record(self, x, recording)
 
-    def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
-        """`dx` is None where nothing needs the input's gradient."""
-        handwritten.record_backward(self, program, dy, dx)
+    def _learned(self, recording: Recording, even_if_frozen: bool) -> dict[Tensor, Tensor]:
+        """The tensors that need a gradient, each with the tensor that is to hold it."""
+        watch = recording.watches[id(self)]
+        learns = self.trainable and (self._parameters or watch.suspicious)
+        return {watch.weights: watch.weights} if learns or even_if_frozen else {}
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return ()
@@ -178,7 +181,7 @@ def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np
 
 
 class BuiltIn(Layer):
-    """A layer that states its passes as calls to kernels, for a backend to replay."""
+    """A layer that states its forward formula in ops, and may declare parameters for it."""
 
     def __init_subclass__(cls) -> None:
         if overridden := {"build", "forward", "backward"} & set(vars(cls)):
@@ -206,16 +209,23 @@ class BuiltIn(Layer):
             raise AttributeError(f"{type(self).__name__} has no setting {name!r}{hint}")
         super().__setattr__(name, value)
 
+    def _build(self, shape: Shape) -> None:
+        """Declares the parameters for inputs of this shape, or refuses it."""
+
     def _plan_shapes(self, shape: Shape) -> Shape:
-        return shape
+        self._build(shape)
+        with Recording(np.float32, 1, training=False) as recording:
+            return self._formula(Tensor((1, *shape)), recording).shape[1:]
+
+    def _learned(self, recording: Recording, even_if_frozen: bool) -> dict[Tensor, Tensor]:
+        parameters = self._parameters.values() if self.trainable or even_if_frozen else ()
+        return {p.value: p.gradient for p in parameters if p.learned}
 
     def _declare(
         self, name: str, shape: Shape, initial: Any, penalized: bool = False, learned: bool = True
     ) -> None:
         self._parameters[name] = Parameter(name, shape, initial, penalized, learned)
 
-    def _values(self, *names: str) -> list[Buffer | None]:
-        return [self._parameters[n].value if n in self._parameters else None for n in names]
-
-    def _gradients(self, *names: str) -> tuple[Buffer | None, ...]:
-        return tuple(self._parameters[n].gradient if n in self._parameters else None for n in names)
+    def _tensors(self, *names: str) -> list[Tensor | None]:
+        """The parameters by these names, for a formula; None for one that the layer lacks."""
+        return [p.tensor() if p else None for p in map(self._parameters.get, names)]

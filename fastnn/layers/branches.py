@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from .._checks import flag, whole_number
-from .._engine.program import Buffer, Program, Shape
+from .._graph.tensor import Shape, Tensor
+from .._ops.moving import add, concatenate
 from .activations import ReLU
 from .base import BuiltIn, Layer
-from .chain import as_layers, plan_shapes, record_backward, record_forward
+from .chain import as_layers, plan_shapes
 from .convolution import Conv2D
 from .normalization import BatchNorm
 from .pooling import AvgPool2D, MaxPool2D
+from .recording import Recording
 
 __all__ = ["Concat", "Inception", "Residual"]
 
@@ -53,23 +54,16 @@ class Branching(BuiltIn):
     def _sublayers(self) -> tuple[Layer, ...]:
         return sum(self._branches, ())
 
-    def _record_branches_backward(
-        self, program: Program, gradients: list[Buffer], dx: Buffer | None
-    ) -> None:
-        """Every branch used the input, so its gradient is the sum of theirs."""
-        parts = [
-            record_backward(branch, program, dy, to_input=dx is not None)
-            for branch, dy in zip(self._branches, gradients, strict=True)
-        ]
-        if dx is None:
-            return
-        total = parts[0]
-        for i, part in enumerate(parts[1:], start=2):
-            total = program.call(
-                "add", total, part, out=dx if i == len(parts) else Buffer(dx.shape)
-            )
-        if total is not dx:
-            program.call("reshape", total, out=dx, shape=dx.shape)
+    def _plan_shapes(self, shape: Shape) -> Shape:
+        with Recording(float, 1, training=False):
+            outputs = [Tensor((1, *plan_shapes(branch, shape))) for branch in self._branches]
+            return self._joined(*outputs).shape[1:]
+
+    def _formula(self, x: Tensor, recording: Recording) -> Tensor:
+        return self._joined(*[recording.forward(b, recording.fork(x)) for b in self._branches])
+
+    def _joined(self, *outputs: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 def _depth(layers: Sequence[Any]) -> int:
@@ -90,26 +84,8 @@ class Concat(Branching):
     def __repr__(self) -> str:
         return f"Concat({[list(branch) for branch in self._branches]})"
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        shapes = [plan_shapes(branch, shape) for branch in self._branches]
-        if len({out[:-1] for out in shapes}) > 1:
-            raise ValueError(f"the branches give {shapes}, which may differ only in the last axis")
-        return (*shapes[0][:-1], sum(out[-1] for out in shapes))
-
-    def _record_forward(self, program: Program, x: Buffer) -> Buffer:
-        assert self.output_shape is not None
-        parts = [record_forward(branch, program, x) for branch in self._branches]
-        return program.call("concatenate", *parts, out=Buffer(self.output_shape))
-
-    def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
-        x = program.buffers_of(self)["input"]
-        parts = [program.buffers_of(b[-1])["output"] if b else x for b in self._branches]
-        firsts = accumulate((part.shape[-1] for part in parts), initial=0)
-        gradients = [
-            program.call("take_columns", dy, out=Buffer(p.shape), first=first, count=p.shape[-1])
-            for p, first in zip(parts, firsts, strict=False)
-        ]
-        self._record_branches_backward(program, gradients, dx)
+    def _joined(self, *outputs: Tensor) -> Tensor:
+        return concatenate(*outputs)
 
 
 class Residual(Branching):
@@ -122,20 +98,13 @@ class Residual(Branching):
         layers, shortcut = map(list, self._branches)
         return f"Residual({layers}, shortcut={shortcut})" if shortcut else f"Residual({layers})"
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        main, shortcut = (plan_shapes(branch, shape) for branch in self._branches)
+    def _joined(self, *outputs: Tensor) -> Tensor:
+        main, shortcut = (out.shape[1:] for out in outputs)
         if main != shortcut:
             raise ValueError(
                 f"cannot add shapes {main} and {shortcut}; give a `shortcut` that fits"
             )
-        return main
-
-    def _record_forward(self, program: Program, x: Buffer) -> Buffer:
-        main, shortcut = (record_forward(branch, program, x) for branch in self._branches)
-        return program.call("add", main, shortcut, out=Buffer(main.shape))
-
-    def _record_backward(self, program: Program, dy: Buffer, dx: Buffer | None) -> None:
-        self._record_branches_backward(program, [dy, dy], dx)
+        return add(*outputs)
 
 
 def convolution_block(

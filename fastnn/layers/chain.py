@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 
-from .._engine.program import Buffer, Program, Shape
-from .base import BuiltIn, Layer
-from .handwritten import has_undeclared_weights
+from .._graph.tensor import Shape
+from .base import Layer
 
 __all__: list[str] = []  # nothing here is public
 
@@ -36,13 +35,6 @@ def walk(layers: Iterable[Layer]) -> Iterator[Layer]:
         yield from walk(layer._sublayers())
 
 
-def learns(layer: Layer) -> bool:
-    """Also true where only a backward pass can show that a user's layer was meant to."""
-    if any(p.learned for p in layer._parameters.values()):
-        return layer.trainable
-    return layer.trainable and not isinstance(layer, BuiltIn) and has_undeclared_weights(layer)
-
-
 def plan_shapes(layers: Sequence[Layer], shape: Shape) -> Shape:
     """Tells each layer the shape of its input, and returns that of the last output."""
     for position, layer in enumerate(layers):
@@ -57,31 +49,3 @@ def plan_shapes(layers: Sequence[Layer], shape: Shape) -> Shape:
         assert layer.output_shape is not None
         shape = layer.output_shape
     return shape
-
-
-def record_forward(layers: Sequence[Layer], program: Program, x: Buffer) -> Buffer:
-    for layer in layers:
-        named = program.buffers_of(layer)
-        named["input"] = x
-        named["output"] = x = layer._record_forward(program, x)
-    return x
-
-
-def record_backward(
-    layers: Sequence[Layer], program: Program, dy: Buffer, to_input: bool
-) -> Buffer | None:
-    """Stops at the first layer that learns, unless the input's gradient is wanted."""
-    learning = [i for i, layer in enumerate(layers) if any(map(learns, walk([layer])))]
-    first = -1 if to_input else min(learning, default=len(layers))
-    for position in reversed(range(max(first, 0), len(layers))):
-        layer = layers[position]
-        named = program.buffers_of(layer)
-        named["d_output"] = dy
-        if named["output"] is not named["input"]:  # else the layer did nothing
-            dx = Buffer(named["input"].shape) if position > first else None
-            layer._record_backward(program, dy, dx)
-            if dx is None:
-                return None
-            dy = dx
-        named["d_input"] = dy
-    return dy if to_input else None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from .._checks import pair, whole_number
-from .._engine.program import Buffer, Program, Shape
+from .._graph.tensor import Shape, Tensor
+from .._ops.images import convolve
 from ..initializers import Initializer
 from ..reference.window import MOST_PIXELS, Padding, Size, Window, check_padding
 from ..regularizers import Regularizer
 from .dense import Weighted
+from .recording import Recording
 
 __all__ = ["Conv2D"]
 
@@ -73,17 +75,10 @@ class Conv2D(Weighted):
     def _window(self, image: Shape) -> Window:
         return Window.over(image, self.kernel_size, self.stride, self.padding)
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
+    def _build(self, shape: Shape) -> None:
         require_image(shape)
         window = require_fit(self._window(shape), self.padding)
         self._declare_weights((self.filters, window.size_y, window.size_x, shape[2]))
-        return (window.out_height, window.out_width, self.filters)
 
-    def _record_forward(self, program: Program, A: Buffer) -> Buffer:
-        window = self._window(A.shape)
-        Z = Buffer((window.out_height, window.out_width, self.filters))
-        return program.call("convolve", A, *self._values("W", "b"), out=Z, window=window)
-
-    def _record_backward(self, program: Program, dZ: Buffer, dA: Buffer | None) -> None:
-        window = self._window(program.buffers_of(self)["input"].shape)
-        self._record_gradients("convolve", program, dZ, dA, window=window)
+    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
+        return convolve(A, *self._tensors("W", "b"), window=self._window(A.shape[1:]))

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, whole_number
-from .._engine.program import Buffer, Program, Shape
+from .._graph.tensor import Shape, Tensor
+from .._ops.dense import dense_forward
 from ..initializers import Initializer, as_initializer, check_initializer
 from ..regularizers import Regularizer, check_regularizer
 from .base import BuiltIn
+from .recording import Recording
 
 __all__ = ["Dense"]
 
@@ -34,15 +36,6 @@ class Weighted(BuiltIn):
         self._declare("W", shape, as_initializer(self.init), penalized=True)
         if self.bias:
             self._declare("b", shape[:1], 0.0)
-
-    def _record_gradients(
-        self, product: str, program: Program, dZ: Buffer, dA: Buffer | None, **settings: Any
-    ) -> None:
-        if dA is not None:
-            program.call(f"{product}_input_gradient", dZ, *self._values("W"), out=dA, **settings)
-        if self.trainable or program.keep_all:
-            A, gradients = program.buffers_of(self)["input"], self._gradients("W", "b")
-            program.call(f"{product}_parameter_gradients", dZ, A, out=gradients, **settings)
 
 
 class Dense(Weighted):
@@ -69,14 +62,10 @@ class Dense(Weighted):
         self.units, self.bias, self.init = units, bias, init
         self.regularizer, self.trainable = regularizer, trainable
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
+    def _build(self, shape: Shape) -> None:
         if len(shape) != 1:
             raise ValueError("Dense needs flat rows; put Flatten() before it")
         self._declare_weights((self.units, shape[0]))
-        return (self.units,)
 
-    def _record_forward(self, program: Program, A: Buffer) -> Buffer:
-        return program.call("dense_forward", A, *self._values("W", "b"), out=Buffer((self.units,)))
-
-    def _record_backward(self, program: Program, dZ: Buffer, dA: Buffer | None) -> None:
-        self._record_gradients("dense", program, dZ, dA)
+    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
+        return dense_forward(A, *self._tensors("W", "b"))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from .._checks import below_one
-from .._engine.program import Buffer, PerStep, Program
-from .._engine.steps import COUNT
+from .._graph.steps import COUNT, PerStep
+from .._graph.tensor import Tensor
+from .._ops.dropout import dropout_forward
 from .base import BuiltIn
+from .recording import Recording
 
 __all__ = ["Dropout"]
 
@@ -22,13 +24,7 @@ class Dropout(BuiltIn):
     def __init__(self, p: float = 0.5, *, trainable: bool = True) -> None:
         self.p, self.trainable = p, trainable
 
-    def _record_forward(self, program: Program, A: Buffer) -> Buffer:
-        if id(self) not in program.mask_seeds or self.p == 0:
+    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
+        if id(self) not in recording.mask_seeds:
             return A
-        mask = program.buffers_of(self)["mask"] = Buffer(A.shape)
-        seed = PerStep(COUNT, program.mask_seeds[id(self)])
-        outputs = (Buffer(A.shape), mask)
-        return program.call("dropout_forward", A, out=outputs, p=self.p, seed=seed)[0]
-
-    def _record_backward(self, program: Program, dout: Buffer, dA: Buffer | None) -> None:
-        program.call("dropout_backward", dout, program.buffers_of(self)["mask"], out=dA, p=self.p)
+        return dropout_forward(A, p=self.p, seed=PerStep(COUNT, recording.mask_seeds[id(self)]))[0]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from .._checks import fraction, positive
-from .._engine.program import Buffer, PerStep, Program, Shape
-from .._engine.steps import ROWS
+from .._graph import steps
+from .._graph.tensor import Shape, Tensor
+from .._ops import normalization as ops
 from .base import BuiltIn
+from .recording import Recording
 
 __all__ = ["BatchNorm", "LayerNorm"]
 
@@ -23,23 +26,9 @@ class Normalization(BuiltIn):
 
     _checks = {"eps": positive}
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
+    def _build(self, shape: Shape) -> None:
         self._declare("gamma", shape[-1:], 1.0)
         self._declare("beta", shape[-1:], 0.0)
-        return shape
-
-    def _normalize(
-        self, kernel: str, program: Program, Z: Buffer, mean: Buffer, var: Buffer
-    ) -> Buffer:
-        program.buffers_of(self).update(mean=mean, var=var)
-        outputs = (Buffer(Z.shape), mean, var)
-        return program.call(kernel, Z, *self._values("gamma", "beta"), out=outputs, eps=self.eps)[0]
-
-    def _gradient(self, kernel: str, program: Program, dout: Buffer, dZ: Buffer | None) -> None:
-        named = program.buffers_of(self)
-        inputs = (dout, named["input"], *self._values("gamma"), named["mean"], named["var"])
-        outputs = (dZ or Buffer(dout.shape), *self._gradients("gamma", "beta"))
-        program.call(kernel, *inputs, out=outputs, eps=self.eps)
 
 
 class BatchNorm(Normalization):
@@ -62,28 +51,22 @@ class BatchNorm(Normalization):
     ) -> None:
         self.eps, self.update_rate, self.trainable = eps, update_rate, trainable
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        super()._plan_shapes(shape)
+    def _build(self, shape: Shape) -> None:
+        super()._build(shape)
         self._declare("running_mean", shape[-1:], 0.0, learned=False)
         self._declare("running_var", shape[-1:], 1.0, learned=False)
-        return shape
 
-    def _record_forward(self, program: Program, Z: Buffer) -> Buffer:
-        running = [self._parameters[name].value for name in ("running_mean", "running_var")]
-        if not (program.training and self.trainable):
-            program.buffers_of(self).update(mean=running[0], var=running[1])
-            inputs = (Z, *self._values("gamma", "beta"), *running)
-            return program.call("batchnorm_inference", *inputs, out=Buffer(Z.shape), eps=self.eps)
-
-        mean, var = Buffer(Z.shape[-1:], batched=False), Buffer(Z.shape[-1:], batched=False)
-        settings = dict(rate=self.update_rate, rows=PerStep(ROWS), pixels=math.prod(Z.shape[:-1]))
-        program.defer("update_running_statistics", *running, mean, var, **settings)
-        return self._normalize("batchnorm_forward", program, Z, mean, var)
-
-    def _record_backward(self, program: Program, dout: Buffer, dZ: Buffer | None) -> None:
-        fixed = not (program.training and self.trainable)
-        kernel = "batchnorm_inference_backward" if fixed else "batchnorm_backward"
-        self._gradient(kernel, program, dout, dZ)
+    def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
+        gamma, beta, *running = self._tensors("gamma", "beta", "running_mean", "running_var")
+        if not (recording.training and self.trainable):
+            return ops.batchnorm_inference(Z, gamma, beta, *running, eps=self.eps)
+        out, mean, var = ops.batchnorm_forward(Z, gamma, beta, eps=self.eps)
+        rows, pixels = steps.PerStep(steps.ROWS), math.prod(Z.shape[1:-1])
+        update = partial(ops.update_running_statistics, *running, mean, var)
+        recording.afterwards.append(
+            partial(update, rate=self.update_rate, rows=rows, pixels=pixels)
+        )
+        return out
 
 
 class LayerNorm(Normalization):
@@ -95,9 +78,5 @@ class LayerNorm(Normalization):
     def __init__(self, *, eps: float = 1e-5, trainable: bool = True) -> None:
         self.eps, self.trainable = eps, trainable
 
-    def _record_forward(self, program: Program, Z: Buffer) -> Buffer:
-        column = (*Z.shape[:-1], 1)
-        return self._normalize("layernorm_forward", program, Z, Buffer(column), Buffer(column))
-
-    def _record_backward(self, program: Program, dout: Buffer, dZ: Buffer | None) -> None:
-        self._gradient("layernorm_backward", program, dout, dZ)
+    def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
+        return ops.layernorm_forward(Z, *self._tensors("gamma", "beta"), eps=self.eps)[0]

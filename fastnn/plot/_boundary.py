@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from .._checks import whole_number
-from .._frames import as_table, in_order, names_of
-from .._labels import require_complete
+from .._data.frames import as_table, in_order, names_of
+from .._data.labels import require_complete
 from ..model import Sequential
 from ._axes import as_text, axes_or_new
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 
-def deliver(result: Any, out: Any) -> Any:
+def copied_into(out: Any, result: Any) -> Any:
     """Returns the result, copied into `out` if given.
 
     For several results, `out` is an array for the first or a tuple with an array or None for each.
     """
-    if out is None:
+    if out is None or out is result:
         return result
     if isinstance(result, tuple):
         targets = out if isinstance(out, tuple) else (out,) + (None,) * (len(result) - 1)
-        return tuple(deliver(part, target) for part, target in zip(result, targets, strict=True))
+        return tuple(copied_into(*pair) for pair in zip(targets, result, strict=True))
     if out.shape != np.shape(result):
         raise ValueError(f"out has shape {out.shape}, but the result has {np.shape(result)}")
     out[...] = result

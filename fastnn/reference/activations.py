@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 
 __all__ = [
     "gelu_backward",
@@ -30,45 +30,45 @@ __all__ = [
 
 def relu_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """max(Z, 0)"""
-    return deliver(np.maximum(Z, 0), out)
+    return copied_into(out, np.maximum(Z, 0))
 
 
 def relu_backward(dA: np.ndarray, A: np.ndarray, *, out: Any = None) -> np.ndarray:
     """dA where A > 0, and 0 elsewhere."""
-    return deliver(dA * (A > 0), out)
+    return copied_into(out, dA * (A > 0))
 
 
 def leaky_relu_forward(Z: np.ndarray, slope: float = 0.01, *, out: Any = None) -> np.ndarray:
     """Z where Z > 0, and slope Z elsewhere."""
-    return deliver(np.where(Z > 0, Z, slope * Z), out)
+    return copied_into(out, np.where(Z > 0, Z, slope * Z))
 
 
 def leaky_relu_backward(
     dA: np.ndarray, Z: np.ndarray, slope: float = 0.01, *, out: Any = None
 ) -> np.ndarray:
     """dA where Z > 0, and slope dA elsewhere."""
-    return deliver(np.where(Z > 0, dA, slope * dA), out)
+    return copied_into(out, np.where(Z > 0, dA, slope * dA))
 
 
 def sigmoid_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """1 / (1 + exp(-Z))"""
     with np.errstate(over="ignore"):  # 1 / inf is the right answer
-        return deliver(1 / (1 + np.exp(-Z)), out)
+        return copied_into(out, 1 / (1 + np.exp(-Z)))
 
 
 def sigmoid_backward(dA: np.ndarray, A: np.ndarray, *, out: Any = None) -> np.ndarray:
     """dA A (1 - A)"""
-    return deliver(dA * A * (1 - A), out)
+    return copied_into(out, dA * A * (1 - A))
 
 
 def tanh_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """tanh(Z)"""
-    return deliver(np.tanh(Z), out)
+    return copied_into(out, np.tanh(Z))
 
 
 def tanh_backward(dA: np.ndarray, A: np.ndarray, *, out: Any = None) -> np.ndarray:
     """dA (1 - A²)"""
-    return deliver(dA * (1 - A * A), out)
+    return copied_into(out, dA * (1 - A * A))
 
 
 def _normal_cdf(Z: np.ndarray) -> np.ndarray:
@@ -79,21 +79,21 @@ def _normal_cdf(Z: np.ndarray) -> np.ndarray:
 
 def gelu_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """Z Φ(Z), where Φ is the normal distribution function."""
-    return deliver(Z * _normal_cdf(Z), out)
+    return copied_into(out, Z * _normal_cdf(Z))
 
 
 def gelu_backward(dA: np.ndarray, Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """dA (Φ(Z) + Z Φ'(Z))"""
     density = np.exp(-Z * Z / 2) / math.sqrt(2 * math.pi)
-    return deliver(dA * (_normal_cdf(Z) + Z * density), out)
+    return copied_into(out, dA * (_normal_cdf(Z) + Z * density))
 
 
 def silu_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """Z sigmoid(Z)"""
-    return deliver(Z * sigmoid_forward(Z), out)
+    return copied_into(out, Z * sigmoid_forward(Z))
 
 
 def silu_backward(dA: np.ndarray, Z: np.ndarray, *, out: Any = None) -> np.ndarray:
     """dA s (1 + Z (1 - s)), where s = sigmoid(Z)."""
     s = sigmoid_forward(Z)
-    return deliver(dA * s * (1 + Z * (1 - s)), out)
+    return copied_into(out, dA * s * (1 + Z * (1 - s)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 
 __all__ = [
     "batchnorm_backward",
@@ -32,7 +32,7 @@ def batchnorm_forward(
     mean = Z.reshape(-1, Z.shape[-1]).mean(axis=0, dtype=np.float64).astype(Z.dtype)
     centred = Z - mean
     var = column_sums(centred * centred) / _rows(Z)
-    return deliver((centred * (gamma / np.sqrt(var + eps)) + beta, mean, var), out)
+    return copied_into(out, (centred * (gamma / np.sqrt(var + eps)) + beta, mean, var))
 
 
 def batchnorm_backward(
@@ -50,7 +50,7 @@ def batchnorm_backward(
     Z_norm = (Z - mean) * r
     dgamma, dbeta = column_sums(dout * Z_norm), column_sums(dout)
     dZ = (gamma * r / m) * (m * dout - dbeta - Z_norm * dgamma)
-    return deliver((dZ, dgamma, dbeta), out)
+    return copied_into(out, (dZ, dgamma, dbeta))
 
 
 def batchnorm_backward_steps(
@@ -92,7 +92,7 @@ def batchnorm_inference(
     out: Any = None,
 ) -> np.ndarray:
     """γ (Z - μ) / √(σ² + ε) + β with fixed statistics."""
-    return deliver((Z - mean) * (gamma / np.sqrt(var + eps)) + beta, out)
+    return copied_into(out, (Z - mean) * (gamma / np.sqrt(var + eps)) + beta)
 
 
 def batchnorm_inference_backward(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 from .batchnorm import column_sums
 from .window import Padding, Size, Window
 
@@ -27,7 +27,7 @@ def conv2d_forward(
 ) -> np.ndarray:
     """Z[i, j] = Σ over (y, x) of A[i stride + y, j stride + x] W[:, y, x]ᵀ, plus b."""
     window = Window.over(A.shape[1:], (W.shape[1], W.shape[2]), stride, padding)
-    return deliver(convolve(A, W, b, window), out)
+    return copied_into(out, convolve(A, W, b, window))
 
 
 def conv2d_backward(
@@ -42,7 +42,7 @@ def conv2d_backward(
     """Returns dA, dW and db."""
     window = Window.over(A.shape[1:], (W.shape[1], W.shape[2]), stride, padding)
     dW, db = convolve_parameter_gradients(dZ, A, window)
-    return deliver((convolve_input_gradient(dZ, W, window), dW, db), out)
+    return copied_into(out, (convolve_input_gradient(dZ, W, window), dW, db))
 
 
 def convolve(A: np.ndarray, W: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 
 __all__ = ["dense_backward", "dense_forward"]
 
@@ -16,14 +16,14 @@ def dense_forward(
 ) -> np.ndarray:
     """Z = A Wᵀ + b"""
     Z = A @ W.T
-    return deliver(Z if b is None else Z + b, out)
+    return copied_into(out, Z if b is None else Z + b)
 
 
 def dense_backward(
     dZ: np.ndarray, A: np.ndarray, W: np.ndarray, *, out: Any = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns dA = dZ W, dW = dZᵀ A and db = dZᵀ 1."""
-    return deliver((dense_input_gradient(dZ, W), *dense_parameter_gradients(dZ, A)), out)
+    return copied_into(out, (dense_input_gradient(dZ, W), *dense_parameter_gradients(dZ, A)))
 
 
 def dense_input_gradient(dZ: np.ndarray, W: np.ndarray) -> np.ndarray:

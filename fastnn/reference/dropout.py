@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import below_one
-from ._out import deliver
+from ._out import copied_into
 from .hashing import random_mask
 
 __all__ = ["dropout_backward", "dropout_forward"]
@@ -19,7 +19,7 @@ def dropout_forward(
     """Returns A ∘ M / (1 - p) and the mask M, which is drawn from `seed` unless it is given."""
     p = below_one("p", p)
     mask = random_mask(A.shape, p, seed) if mask is None else np.asarray(mask, dtype=bool)
-    return deliver((A * mask * (1 / (1 - p)), mask), out)
+    return copied_into(out, (A * mask * (1 / (1 - p)), mask))
 
 
 def dropout_backward(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 from .batchnorm import column_sums
 
 __all__ = ["layernorm_backward", "layernorm_forward"]
@@ -24,7 +24,7 @@ def layernorm_forward(
     var = _row_means((Z - mean) ** 2)
     s = np.sqrt(var + eps)
     s[np.isinf(s)] = np.nan  # an overflow would otherwise turn the row into a plausible β
-    return deliver((gamma * (Z - mean) / s + beta, mean, var), out)
+    return copied_into(out, (gamma * (Z - mean) / s + beta, mean, var))
 
 
 def layernorm_backward(
@@ -41,4 +41,4 @@ def layernorm_backward(
     r = 1 / np.sqrt(var + eps)
     Z_norm, dZ_norm = (Z - mean) * r, gamma * dout
     dZ = r * (dZ_norm - _row_means(dZ_norm) - Z_norm * _row_means(dZ_norm * Z_norm))
-    return deliver((dZ, column_sums(dout * Z_norm), column_sums(dout)), out)
+    return copied_into(out, (dZ, column_sums(dout * Z_norm), column_sums(dout)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 from .activations import sigmoid_forward
 
 __all__ = [
@@ -30,7 +30,7 @@ def _mean(terms: np.ndarray, slopes: np.ndarray, weights: Weights, out: Any) -> 
         weights = weights.reshape(-1, 1)
         # A row of weight 0 counts for nothing, even if its loss has overflowed.
         terms, slopes = (np.where(weights == 0, 0, x) * weights for x in (terms, slopes))
-    return float(terms.mean(dtype=np.float64)), deliver(slopes / terms.size, out)
+    return float(terms.mean(dtype=np.float64)), copied_into(out, slopes / terms.size)
 
 
 def mse_loss(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._out import deliver
+from ._out import copied_into
 from .window import Padding, Size, Window, pooling_window
 
 __all__ = ["avgpool2d_backward", "avgpool2d_forward", "maxpool2d_backward", "maxpool2d_forward"]
@@ -22,7 +22,7 @@ def maxpool2d_forward(
     out: Any = None,
 ) -> np.ndarray:
     """The largest value in each window; padding never wins."""
-    return deliver(max_pool(A, pooling_window(A.shape[1:], size, stride, padding)), out)
+    return copied_into(out, max_pool(A, pooling_window(A.shape[1:], size, stride, padding)))
 
 
 def maxpool2d_backward(
@@ -36,7 +36,7 @@ def maxpool2d_backward(
 ) -> np.ndarray:
     """dA: the first pixel that holds a window's maximum takes that window's gradient."""
     window = pooling_window(A.shape[1:], size, stride, padding)
-    return deliver(max_pool_gradient(dout, A, max_pool(A, window), window), out)
+    return copied_into(out, max_pool_gradient(dout, A, max_pool(A, window), window))
 
 
 def avgpool2d_forward(
@@ -48,7 +48,7 @@ def avgpool2d_forward(
     out: Any = None,
 ) -> np.ndarray:
     """The mean of each window; padding counts as zeros."""
-    return deliver(average_pool(A, pooling_window(A.shape[1:], size, stride, padding)), out)
+    return copied_into(out, average_pool(A, pooling_window(A.shape[1:], size, stride, padding)))
 
 
 def avgpool2d_backward(
@@ -62,7 +62,7 @@ def avgpool2d_backward(
 ) -> np.ndarray:
     """dA: each window's gradient, spread evenly over its pixels. Only A's shape matters."""
     window = pooling_window(A.shape[1:], size, stride, padding)
-    return deliver(average_pool_gradient(dout, window), out)
+    return copied_into(out, average_pool_gradient(dout, window))
 
 
 def max_pool(A: np.ndarray, window: Window) -> np.ndarray:

@@ -25,8 +25,6 @@ def check_padding(name: str, padding: Any) -> str | tuple[int, int]:
 
 
 class Window(NamedTuple):
-    """In the order of `Window` in kernels/patches.pxi."""
-
     height: int
     width: int
     out_height: int

@@ -32,7 +32,7 @@ static Matrix matrix_with_zeros(int rows, int columns, int percent_zeros) {
 
 static Matrix random_matrix(int rows, int columns) { return matrix_with_zeros(rows, columns, 0); }
 
-enum { GATED = 16, BY_DOTS = 32, ZEROS_IN_A = 64, ZEROS_IN_B = 128 }; /* beyond a product's flags */
+enum { GATED = 16, ZEROS_IN_A = 32, ZEROS_IN_B = 64 }; /* beyond a product's flags */
 
 static void check_product(int rows, int depth, int columns, int flags) {
     const int a_zeros = flags & ZEROS_IN_A ? 70 : 0, b_zeros = flags & ZEROS_IN_B ? 70 : 0;
@@ -40,7 +40,7 @@ static void check_product(int rows, int depth, int columns, int flags) {
                                    : matrix_with_zeros(rows, depth, a_zeros);
     Matrix B = flags & TRANSPOSE_B ? matrix_with_zeros(columns, depth, b_zeros)
                                    : matrix_with_zeros(depth, columns, b_zeros);
-    Matrix bias = matrix_with_zeros(1, columns, flags & (TRANSPOSE_A | BY_DOTS) ? 100 : 0);
+    Matrix bias = matrix_with_zeros(1, columns, flags & TRANSPOSE_A ? 100 : 0);
     Matrix C = random_matrix(rows, columns), expected = random_matrix(rows, columns);
     Matrix gate = flags & GATED ? random_matrix(rows, columns) : (Matrix){0};
     const real scale = flags & GATED ? 2 : 1;
@@ -54,8 +54,7 @@ static void check_product(int rows, int depth, int columns, int flags) {
             AT(expected, i, j) = closed ? 0 : scale * sum;
         }
     const real *start = flags & (ADD_TO_C | TRANSPOSE_A) ? NULL : bias.data;
-    if (flags & BY_DOTS) dot_products(A, B, gate, scale, C, scratch);
-    else multiply(&(Product){A, B, C, start, flags % GATED, gate, scale}, scratch);
+    multiply(&(Product){A, B, C, start, flags % GATED, gate, scale}, scratch);
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < C.stride; j++)
             CHECK(isnan(AT(expected, i, j)) ? isnan(AT(C, i, j)) : AT(C, i, j) == AT(expected, i, j),
@@ -88,8 +87,8 @@ static void check_bundles(int inputs, int units) {
     multiply(&(Product){Z, Wt, dA, NULL, TRANSPOSE_B, A, 1}, scratch);
     product(A, Z, NULL, dWt, TRANSPOSE_A, scratch);
 
-    bundled_forward(bundled(A), Wt, bias.data, found_Z, 1);
-    bundled_input_gradient(found_Z, Wt, bundled(A), found_dA);
+    multiply_bundles(bundled(A), Wt, bias.data, found_Z, 1);
+    multiply_bundles_back(found_Z, Wt, bundled(A), found_dA);
     sum_over_bundles(bundled(A), found_Z, found_dWt, row(bias, 0), 0, (vec *)scratch);
     for (int i = 0; i < Z.rows; i++)
         for (int j = 0; j < units; j++) bias.data[j] -= AT(Z, i, j);
@@ -157,7 +156,7 @@ int main(void) {
     }
     for (int vectors = FEWEST_SPARSE_VECTORS; vectors <= SPARSE_VECTORS + 2; vectors++) {
         check_product(17, 67, vectors * LANES - 1, ZEROS_IN_A);
-        check_product(130, vectors * LANES, 67, TRANSPOSE_B | BY_DOTS | vectors % 2 * GATED);
+        check_product(130, vectors * LANES, 67, TRANSPOSE_B | vectors % 2 * GATED);
     }
     for (int rows = 1; rows <= 2 * LANES + 1; rows++)
         for (int columns = 1; columns <= 2 * LANES + 1; columns++) check_transpose(rows, columns);

@@ -1,0 +1,149 @@
+"""Sizes each stage's blocks, and gives each matrix a place, reusing memory that is dead."""
+
+from __future__ import annotations
+
+import math
+
+from .._native.builds import CACHE_LINE, FACTS
+from .planner import Planner
+from .schedule import BATCH, LOCAL, PANELS, SHARED, Matrix, Stage, Use
+
+COLUMN_BLOCK_BYTES = 1024
+# Rows in a block, by the size of the stage's largest weights. Short blocks stay in the cache, but
+# each block reads all the weights again. With tiny weights, the cost of each call matters most.
+# Each is a whole number of bundles in every build.
+ROW_BLOCKS = ((2**12, 320), (2**18, 256), (math.inf, 576))
+SAMPLES_PER_LANE = 40  # in a block of bundles, to pay for adding up the lanes of dW after it
+MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
+# In a step of up to this many elements, matrices keep their places, and so stay in the cache of the
+# core that uses them.
+CACHED = 2**21
+WHOLE = 2**40
+# A core's prefetcher runs on past the end of what it reads, and takes lines that another core is
+# using. So gaps follow panels (in rows) and, in a team, every shared matrix (in bytes).
+PANEL_GAP, MATRIX_GAP = FACTS.SIZES["panel_gap"], 69 * CACHE_LINE
+
+
+def size_blocks(stage: Stage, plan: Planner) -> None:
+    tasks = plan.tasks_by_extent
+    matrices = [matrix for call in stage.calls for matrix in call.operands if matrix is not None]
+    if stage.extent == BATCH:
+        weights = max((m.rows * m.columns for m in matrices if not m.batched), default=0)
+        sums = any("partial" in call.split.shares for call in stage.calls)
+        if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
+            weights = plan.largest_weights
+        pixels = max(m.rows for m in matrices if m.batched)
+        stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
+        if bundle := max(m.bundle for m in matrices):
+            stage.unit, stage.block = bundle, max(stage.block, SAMPLES_PER_LANE * plan.lanes)
+        if pixels >= MANY_PIXELS or sums:
+            stage.tasks = tasks[BATCH]
+        return
+    stage.tasks, stage.unit = tasks.get(stage.extent, 0), CACHE_LINE // plan.itemsize
+    unblocked = any(call.split.unblocked for call in stage.calls)
+    stage.block = WHOLE if unblocked else COLUMN_BLOCK_BYTES // plan.itemsize
+
+
+def _is_over_by(use: Use, write: Use) -> bool:
+    if use.stage is write.stage:
+        return use.position <= write.position and use.share == write.share
+    return use.stage.phase < write.stage.phase
+
+
+def _cut_alike(one: Stage, other: Stage) -> bool:
+    return one.tasks == other.tasks and not (one.by_samples_too or other.by_samples_too)
+
+
+def _only_by_columns(matrix: Matrix) -> bool:
+    """Whether every stage cuts it into the same blocks of columns."""
+    return all(
+        use.share == "columns"
+        and use.stage.block < WHOLE
+        and _cut_alike(use.stage, matrix.uses[0].stage)
+        for use in matrix.uses
+    )
+
+
+def _take_over_dead_inputs(matrices: list[Matrix]) -> dict[Matrix, Matrix]:
+    """Maps each matrix to the one whose memory it uses; that one inherits its uses."""
+    owners: dict[Matrix, Matrix] = {}
+    for matrix in matrices:
+        owner = owners[matrix] = matrix
+        if matrix.overwrites is not None:
+            owner = owners.get(matrix.overwrites, matrix)
+        if (
+            owner is not matrix
+            and not (owner.kept or matrix.kept)
+            and all(_is_over_by(use, matrix.uses[0]) for use in owner.uses)
+            and (_only_by_columns(matrix) or not _only_by_columns(owner))  # see PANELS below
+        ):
+            owners[matrix] = owner
+            owner.uses += matrix.uses
+    return owners
+
+
+def _pack(lives: list[tuple[int, int, int, Matrix]], base: int) -> int:
+    """Sets offsets, given (first time, last time, bytes, matrix), and returns their end."""
+    total = base
+    in_use: list[tuple[int, int, int]] = []  # offset, end, last time
+    for first, last, size, matrix in sorted(lives, key=lambda life: life[0]):
+        in_use = sorted(place for place in in_use if place[2] >= first)
+        offset = base
+        for start, end, _ in in_use:  # the first gap that is large enough
+            if start - offset >= size:
+                break
+            offset = end
+        matrix.address = offset
+        in_use.append((offset, offset + size, last))
+        total = max(total, offset + size)
+    return total
+
+
+def _layout(matrix: Matrix, one_team: bool) -> str:
+    if matrix.kept or not matrix.batched:
+        return SHARED
+    if all(use.share == "rows" and use.stage is matrix.uses[0].stage for use in matrix.uses):
+        return LOCAL
+    return PANELS if one_team and _only_by_columns(matrix) else SHARED
+
+
+def place(plan: Planner, threads: int, one_team: bool, scratch: int) -> tuple[int, int]:
+    """Sets each address to an offset, and returns the bytes needed: shared, and for each thread.
+
+    A matrix that lives within one stage of rows is LOCAL: each thread needs one block of it. One
+    that is only ever split by columns is stored as PANELS, block after block, because a core that
+    reads part of a row prefetches the rest and takes it from its neighbour. That needs the same
+    blocks in every stage, and so `one_team` of threads for the whole step. A thread's own memory
+    starts with the kernels' `scratch`.
+    """
+    rows, itemsize = plan.graph.rows, plan.itemsize
+    matrices = [matrix for matrix in plan.temporaries if matrix.uses or matrix.kept]
+    owners = _take_over_dead_inputs(matrices)
+    small = sum(m.size(rows if m.batched else m.copies) for m in matrices) <= CACHED
+    shared: list[tuple[int, int, int, Matrix]] = []
+    local: dict[Stage, list[tuple[int, int, int, Matrix]]] = {}
+    for matrix in matrices:
+        if owners[matrix] is not matrix:
+            continue
+        uses, samples = matrix.uses, (rows if matrix.batched else 1) * matrix.copies
+        matrix.layout = _layout(matrix, one_team)
+        if matrix.layout == LOCAL:
+            samples = min(rows, uses[0].stage.block)
+            lives, times = local.setdefault(uses[0].stage, []), [use.position for use in uses]
+        elif matrix.kept or small or not (matrix.batched or matrix.copies > 1):
+            lives, times = shared, [-1, WHOLE]
+        else:
+            lives, times = shared, [use.stage.phase for use in uses]
+        size = matrix.size(samples) * itemsize
+        if matrix.layout == PANELS:  # see `panel` in _native/stages.pxi
+            row_bytes = matrix.stride * itemsize
+            size = (samples * matrix.rows + PANEL_GAP) * (row_bytes + row_bytes // 8 + CACHE_LINE)
+        if threads > 1 and matrix.layout != LOCAL:
+            size += MATRIX_GAP
+        size = -(-size // CACHE_LINE) * CACHE_LINE
+        lives.append((min(times), max(times), size, matrix))
+
+    sizes = _pack(shared, 0), max((_pack(x, scratch) for x in local.values()), default=scratch)
+    for matrix, owner in owners.items():
+        matrix.address, matrix.layout = owner.address, owner.layout
+    return sizes

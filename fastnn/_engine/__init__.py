@@ -1,1 +1,0 @@
-"""Records a step as a program of kernel calls, plans it, and replays it. Private."""

@@ -1,0 +1,120 @@
+"""Convolution and pooling. The kernels see an image as a matrix with a row for each pixel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._graph.op import Op
+from .._native.splits import Split, by_rows_or_columns
+from ..reference import convolution, pooling
+from ..reference.window import Window
+from . import dense
+from .plan import Matrix, Planner
+
+IMAGES, POOLED = "samples height width channels", "samples out_height out_width channels"
+FILTERS, FILTERED = "filters size_y size_x channels", "samples out_height out_width filters"
+
+FORWARD = Split("conv2d_forward", rows="A Z")
+INPUT_GRADIENT = Split("conv2d_input_gradient", rows="dZ dA")
+DW_BY_SAMPLES = Split("conv2d_weight_gradient", rows="dZ A", partial="dW")
+DW_BY_ROWS = Split("conv2d_weight_gradient", rows="dW", unblocked=True)  # each block reads all dZ
+
+
+def _is_dense(window: Window) -> bool:
+    """A 1×1 convolution that visits every pixel once is a dense layer on pixels."""
+    return window[4:] == (1, 1, 1, 1, 0, 0)
+
+
+def _lower_forward(
+    plan: Planner, A: Matrix, W: Matrix, b: Matrix | None, Z: Matrix, window: Window
+) -> None:
+    if _is_dense(window):
+        return dense.lower_forward(plan, A, W, b, Z)
+    plan.unfolds_patches = True
+    plan.add(FORWARD, A, W, b, Z, window=window, work=plan.rows(Z) * W.rows * W.columns)
+
+
+def _lower_backward(
+    plan: Planner,
+    dZ: Matrix,
+    A: Matrix,
+    W: Matrix,
+    dA: Matrix | None,
+    dW: Matrix | None,
+    db: Matrix | None,
+    window: Window,
+) -> None:
+    if _is_dense(window):
+        return dense.lower_backward(plan, dZ, A, W, dA, dW, db)
+    plan.unfolds_patches = True
+    settings: dict[str, Any] = dict(window=window, work=plan.rows(dZ) * W.rows * W.columns)
+    if dA:
+        plan.add(INPUT_GRADIENT, dZ, W, dA, **settings)
+    if dW and plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * dW.rows // 2:
+        with plan.partial_sums(dW) as sums:
+            plan.add(DW_BY_SAMPLES, dZ, A, *sums, **settings)
+    elif dW:
+        plan.add(DW_BY_ROWS, dZ, A, dW, **settings)
+    if db:
+        plan.column_sums(dZ, db)
+
+
+def _wanted_gradients(
+    dZ: np.ndarray,
+    A: np.ndarray,
+    W: np.ndarray,
+    window: Window,
+    wanted: tuple[bool, ...] = (True,) * 3,
+) -> tuple[np.ndarray | None, ...]:
+    dA = convolution.convolve_input_gradient(dZ, W, window) if wanted[0] else None
+    if not any(wanted[1:]):
+        return dA, None, None
+    return dA, *convolution.convolve_parameter_gradients(dZ, A, window)
+
+
+convolve_backward = Op(
+    _wanted_gradients,
+    {"dZ": FILTERED, "A": IMAGES, "W": FILTERS},
+    {"dA": IMAGES, "dW": FILTERS, "db": "filters"},
+    name="convolve_backward",
+    optional=("dA", "dW", "db"),
+    lower=_lower_backward,
+)
+convolve = Op(
+    convolution.convolve,
+    {"A": IMAGES, "W": FILTERS, "b": "filters"},
+    {"Z": FILTERED},
+    gradient=lambda dZ, A, W, window: convolve_backward(dZ, A, W, window=window),
+    lower=_lower_forward,
+)
+
+
+def _pooling(function: Callable[..., Any], *operands: dict[str, str], **record: Any) -> Op:
+    """Channels are independent, and so are samples."""
+    splits = by_rows_or_columns(function.__name__)
+
+    def lower(plan: Planner, *matrices: Matrix, window: Window) -> None:
+        plan.add(splits, *matrices, window=window)
+
+    return Op(function, *operands, lower=lower, **record)
+
+
+max_pool_gradient = _pooling(
+    pooling.max_pool_gradient, {"dout": POOLED, "A": IMAGES, "maximum": POOLED}, {"dA": IMAGES}
+)
+max_pool = _pooling(
+    pooling.max_pool,
+    {"A": IMAGES},
+    {"out": POOLED},
+    gradient=lambda dout, A, out, window: max_pool_gradient(dout, A, out, window=window),
+)
+average_pool_gradient = _pooling(pooling.average_pool_gradient, {"dout": POOLED}, {"dA": IMAGES})
+average_pool = _pooling(
+    pooling.average_pool,
+    {"A": IMAGES},
+    {"out": POOLED},
+    gradient=lambda dout, window: average_pool_gradient(dout, window=window),
+)

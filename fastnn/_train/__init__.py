@@ -1,0 +1,1 @@
+"""What a model does with its layers: training, steps by hand and prediction."""

@@ -1,0 +1,135 @@
+"""One step taken by hand: a forward pass, a backward pass and an update, each on request."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._graph import steps
+from ..optimizers import Optimizer
+from ..regularizers import Regularizer
+from .network import Network
+from .step import record_update
+from .trainer import DivergenceError, fill_update_columns
+
+NO_BACKWARD = "call backward between forward and step, or the step would use old gradients"
+USED_UP = "a step has used these gradients already; call forward and backward again"
+
+
+class Passes:
+    """Both passes over one batch, with every intermediate kept.
+
+    `graph.tensors_of(layer)` names them, and `runner.read(tensor)` reads them.
+    """
+
+    def __init__(self, network: Network, rows: int, training: bool) -> None:
+        assert network.input_shape is not None
+        if training:
+            network.require_training_rows(rows)
+        self.network, self.key = network, (network.guard.version, rows, training)
+        with network.recording(rows, training=training, keep_all=True) as graph:
+            self.x = graph.input(network.input_shape)
+            self.out = graph.forward(network.layers, self.x)
+            graph.record_afterwards()
+            graph.pause()
+            self.dout = graph.input(self.out.shape[1:])
+            graph.backward(network.all_layers, self.out, self.dout, self.x)
+        self.graph, self.runner = graph, network.runner(graph)
+        self.table = steps.new_table(1)
+        self.table[0, steps.ROWS] = rows
+        self.runner.step = self.table[0]
+
+    def require_learning(self) -> None:
+        """Raises if the last backward pass of a user's layer left it nothing to learn from."""
+        for watch in self.graph.watches.values():
+            watch.require_learning()
+
+    def forward(self, X: np.ndarray) -> np.ndarray:
+        """In training mode this draws new masks and moves the running statistics."""
+        progress = self.network.store.progress
+        self.table[0, steps.COUNT], self.graph.blamed = progress.draws, None
+        self.runner.write(self.x, X.astype(self.network.dtype))
+        self.runner.run_half(self.table, second=False)
+        progress.draws += self.graph.training
+        return self.runner.read(self.out)
+
+    def backward(self, dout: np.ndarray) -> np.ndarray:
+        self.runner.write(self.dout, dout.astype(self.network.dtype))
+        self.runner.run_half(self.table, second=True)
+        return self.runner.read(self.graph.gradients[self.x])
+
+
+class Freshness:
+    """Whether the gradients belong to the last forward pass, and no step has used them yet."""
+
+    def __init__(self, network: Network) -> None:
+        self.guard, self.store = network.guard, network.store
+        self.differentiated: Passes | None = None
+        self.problem, self.checksum, self.steps_at_forward = NO_BACKWARD, 0, 0
+
+    def can_follow(self, passes: Passes) -> bool:
+        """Whether a backward pass would meet the weights and settings that the forward one had."""
+        now = self.guard.version, self.store.progress.steps
+        return now == (passes.key[0], self.steps_at_forward)
+
+    def after_forward(self, passes: Passes) -> None:
+        self.steps_at_forward = self.store.progress.steps
+        # A look at other rows in inference mode leaves a training pass's gradients good.
+        last = self.differentiated
+        if not (last and last.graph.training and not passes.graph.training):
+            self._expire(NO_BACKWARD)
+
+    def after_backward(self, passes: Passes) -> None:
+        self.differentiated = passes
+
+    def after_step(self) -> None:
+        self._expire(USED_UP)
+
+    def require(self) -> None:
+        """Gradients that the user has written are fresh too."""
+        if self.differentiated:
+            return self.differentiated.require_learning()
+        written = self.problem is USED_UP and any(p.gradient_seen for p in self.store.parameters)
+        if not (written or self._checksum() != self.checksum):
+            raise RuntimeError(self.problem)
+
+    def _expire(self, problem: str) -> None:
+        self.differentiated, self.problem, self.checksum = None, problem, self._checksum()
+        for parameter in self.store.parameters:
+            parameter.gradient_seen = False
+
+    def _checksum(self) -> int:
+        return int(self.store.gradients.view(np.uint64).sum())
+
+
+class Update:
+    """The optimizer's step from the gradients as they stand."""
+
+    def __init__(
+        self, network: Network, optimizer: Optimizer, regularizer: Regularizer | None, n: int
+    ) -> None:
+        self.network, self.optimizer = network, optimizer
+        self.key = self.key_for(network, optimizer, regularizer, n)
+        with network.recording(1, training=True) as graph:
+            record_update(network, optimizer, regularizer, n)
+        self.runner = network.runner(graph)
+
+    @staticmethod
+    def key_for(network: Network, optimizer: Optimizer, *settings: object) -> tuple:
+        return network.standing(), optimizer, optimizer.clip_norm, settings
+
+    def run(self, blamed: str | None) -> None:
+        store, table = self.network.store, steps.new_table(1)
+        table[0, steps.ROWS] = 1
+        fill_update_columns(table, self.optimizer, store.progress)
+        before = store.snapshot(attributes=False)
+        try:
+            self.runner.run(table)
+            if not store.is_finite():
+                raise DivergenceError(
+                    "this step would make weights NaN or infinite, so it was not taken: "
+                    + (blamed or "check the gradients, or try a lower learning rate")
+                )
+            store.progress.count(1, self.network.frozen())
+        except BaseException:
+            store.restore(before)
+            raise

@@ -1,0 +1,127 @@
+"""One call of `fit`: epochs, and the measurements, callbacks and progress bar between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from .._data.sources import Dataset
+from ..callbacks import Callback
+from ..history import History
+from .inference import OutputError
+from .metrics import Metric, evaluate
+from .statistics import replace_stale_averages
+from .trainer import DivergenceError, Trainer, diverged
+
+if TYPE_CHECKING:
+    from ..model import Sequential
+
+
+def as_callbacks(callbacks: Callback | Iterable[Callback] | None) -> list[Callback]:
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks] * bool(callbacks)
+    for callback in listed:
+        if not isinstance(callback, Callback):
+            raise TypeError(f"{callback!r} is not a Callback")
+    return listed  # type: ignore[return-value]
+
+
+class ProgressBar:
+    """Counts steps, so that it moves within a long epoch too."""
+
+    def __init__(self, epochs: int, batches: int, shown: bool) -> None:
+        self.epochs, self.bar = epochs, None
+        if shown:
+            from tqdm.auto import tqdm  # a widget in notebooks, text elsewhere
+
+            self.bar = tqdm(total=epochs * batches, unit="step", dynamic_ncols=True)
+
+    def advance(self, steps: int) -> None:
+        if self.bar is not None:
+            self.bar.update(steps)
+
+    def show(self, history: History) -> None:
+        if self.bar is not None:
+            latest = {
+                name: f"{v[-1]:.4g}" for name, v in history.items() if v and name != "penalty"
+            }
+            self.bar.set_description(f"epoch {history.epochs}/{self.epochs}", refresh=False)
+            self.bar.set_postfix(latest, refresh=False)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+def new_history(metrics: dict[str, Metric], validated: bool) -> History:
+    names = ["loss", "penalty", *metrics]
+    names += [f"val_{name}" for name in ("loss", *metrics)] if validated else []
+    if len(set(names)) < len(names):
+        raise ValueError(f"the metrics' names clash with those for validation: {names}")
+    return History({name: [] for name in names})
+
+
+def run_epochs(
+    model: Sequential,
+    trainer: Trainer,
+    data: Dataset,
+    validation: Dataset | None,
+    epochs: int,
+    callbacks: list[Callback],
+    verbose: Any,
+) -> None:
+    recipe, metrics, history = trainer.recipe, model._metrics, model.history
+    network, settled_at = model._network, model.steps
+
+    def settle_statistics() -> None:
+        nonlocal settled_at
+        if model.steps != settled_at and not network.store.set_aside:
+            replace_stale_averages(network, data, recipe.batch_size)
+        settled_at = model.steps
+
+    def measure() -> dict[str, float]:
+        scores = evaluate(model._predictor(), data, recipe.loss, metrics) if metrics else {}
+        scores.pop("loss", None)
+        if validation is not None:
+            held_out = evaluate(model._predictor(), validation, recipe.loss, metrics, "X_val")
+            scores |= {f"val_{name}": value for name, value in held_out.items()}
+        return scores
+
+    def measure_or_go_back() -> dict[str, float]:
+        try:
+            return measure()
+        except OutputError as error:
+            assert trainer.snapshot is not None
+            network.store.restore(trainer.snapshot)
+            del history["loss"][-1], history["penalty"][-1]
+            raise diverged(history.epochs + 1, str(error)) from None
+
+    watched = bool(metrics or callbacks or validation)
+    with closing(ProgressBar(epochs, trainer.batches.total, bool(verbose))) as bar:
+        try:
+            while history.epochs < epochs and history.stopped_epoch is None:
+                if trainer.key[0] != network.standing():  # a callback changed a layer
+                    trainer = model._trainer(recipe, data)
+                count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
+                with trainer.runner.bound(data):
+                    trainer.train(count, history, bar.advance)
+                if watched or history.epochs == epochs:
+                    settle_statistics()
+                for name, value in measure_or_go_back().items():
+                    history[name].append(value)
+                bar.show(history)
+                answers = [callback.on_epoch_end(model, history) for callback in callbacks]
+                if any(answers):
+                    history.stopped_epoch = history.epochs
+        except (DivergenceError, KeyboardInterrupt) as error:
+            settle_statistics()
+            if isinstance(error, DivergenceError):
+                for callback in callbacks:
+                    callback._on_divergence(model, history, error)
+            raise
+        finally:
+            trainer.snapshot = None
+            for values in history.values():  # an interrupted epoch's measurements are missing
+                values += [float("nan")] * (history.epochs - len(values))
+    for callback in callbacks:
+        callback.on_fit_end(model, history)

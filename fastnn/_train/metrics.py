@@ -1,0 +1,119 @@
+"""Metrics, and the evaluation of a model on a data set.
+
+A metric is "accuracy", "mse", "mae", "r2", or a function of (y, out) in scikit-learn's order,
+where `out` is what `predict` returns. Built-in metrics use sample weights; functions do not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .._data.sources import Dataset, Source
+from ..losses import AnyLoss, Poisson, call_loss
+from .inference import Predictor
+from .outputs import classes_of, gives_probabilities, is_regression
+
+Metric = str | Callable[[np.ndarray, np.ndarray], float]
+BUILT_IN = ("accuracy", "mse", "mae", "r2")
+
+
+def name_metrics(metrics: Metric | Iterable[Metric] | dict[str, Metric]) -> dict[str, Metric]:
+    if isinstance(metrics, str) or callable(metrics):
+        metrics = [metrics]
+    pairs = (
+        metrics.items()
+        if isinstance(metrics, dict)
+        else [(m if isinstance(m, str) else getattr(m, "__name__", "metric"), m) for m in metrics]
+    )
+    named: dict[str, Metric] = {}
+    for name, metric in pairs:
+        if not callable(metric) and metric not in BUILT_IN:
+            raise ValueError(f"a metric must be one of {BUILT_IN} or a function, not {metric!r}")
+        if name in named or name in ("loss", "penalty"):
+            raise ValueError(f"the name {name!r} is taken; give metrics as a dict to name them")
+        named[name] = metric
+    return named
+
+
+def check_metrics(metrics: dict[str, Metric], targets: Source, outputs: tuple[int, ...]) -> None:
+    for metric in metrics.values():
+        if metric in BUILT_IN[1:] and (targets.shape or (1,)) != outputs:
+            raise ValueError(f"the metric {metric} needs a target for each of the model's outputs")
+
+
+def _estimates(out: np.ndarray, loss: AnyLoss) -> np.ndarray:
+    return np.exp(out) if isinstance(loss, Poisson) else out
+
+
+def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss, probabilities: bool) -> np.ndarray:
+    """With several labels a row, the share of them that is right."""
+    if out.shape[1] == 1 and is_regression(loss):
+        return np.rint(_estimates(out, loss)) == y  # a number fitted to the label, not a logit
+    predicted = classes_of(out, loss, probabilities).reshape(len(out), -1)
+    if y.shape != predicted.shape:
+        return predicted == y.argmax(axis=1, keepdims=True)
+    return (predicted == np.rint(y)).mean(axis=1, keepdims=True)
+
+
+class _Sums:
+    """Weighted sums over rows, from which the built-in metrics follow."""
+
+    def __init__(self, wanted: set[Any], loss: AnyLoss, probabilities: bool) -> None:
+        self.wanted, self.loss, self.probabilities = wanted, loss, probabilities
+        self.sums: dict[str, np.ndarray] = {}
+        self.origin: np.ndarray | None = None  # a target, so that squares do not cancel
+
+    def add(self, out: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> None:
+        if weights is not None and not weights.all():  # whatever such rows hold, it does not count
+            out, y, weights = (array[weights > 0] for array in (out, y, weights))
+            if not len(y):
+                return
+        y, terms = y.reshape(len(y), -1).astype(np.float64), {}
+        if "accuracy" in self.wanted:
+            terms["accuracy"] = _correct(out, y, self.loss, self.probabilities)
+        if self.wanted - {"accuracy"}:
+            self.origin = y[0] if self.origin is None else self.origin
+            error = _estimates(out, self.loss) - y
+            terms |= {"mse": error**2, "mae": abs(error)}
+            terms |= {"y": y - self.origin, "y²": (y - self.origin) ** 2}
+        for name, term in terms.items():
+            weighted = term if weights is None else term * weights[:, None]
+            self.sums[name] = self.sums.get(name, 0) + weighted.sum(axis=0, dtype=np.float64)
+
+    def metric(self, name: str, rows: int) -> float:
+        mean = {key: total / rows for key, total in self.sums.items()}
+        if name != "r2":
+            return float(mean[name].mean())
+        variance = mean["y²"] - mean["y"] ** 2  # of constant targets, R² is 1 or 0
+        return float(np.where(variance > 0, 1 - mean["mse"] / variance, mean["mse"] == 0).mean())
+
+
+def evaluate(
+    predictor: Predictor, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric], of: str = "X"
+) -> dict[str, float]:
+    assert data.targets is not None
+    wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
+    sums = _Sums(
+        wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
+    )
+    total, outputs = 0.0, []
+    with np.errstate(all="ignore"):
+        for rows, out in predictor.chunks(data, of):
+            y = data.targets.take(rows)
+            weights = None if data.weights is None else data.weights.take(rows)
+            total += call_loss(loss, out.copy(), y, weights)[0] * len(out)
+            if sums.wanted:
+                sums.add(out.reshape(len(out), -1), y, weights)
+            if any(map(callable, metrics.values())):
+                outputs.append(out)
+        scores = {n: sums.metric(m, data.rows) for n, m in metrics.items() if isinstance(m, str)}
+    for name, metric in metrics.items():
+        if callable(metric):
+            y = data.targets.take(slice(None) if data.subset is None else data.subset)
+            out = np.concatenate(outputs)
+            # (n, 1) against (n,) would broadcast to (n, n)
+            scores[name] = float(metric(y, out[:, 0] if (*y.shape, 1) == out.shape else out))
+    return {"loss": total / data.rows} | {name: scores[name] for name in metrics}

@@ -1,0 +1,130 @@
+"""Checks a data set against a model, and sets validation rows aside."""
+
+from __future__ import annotations
+
+import heapq
+import inspect
+from typing import Any
+
+import numpy as np
+
+from .._checks import below_one
+from .._data.reading import as_inputs, as_rows, check_range, check_weights, require_same_rows
+from .._data.sources import Dataset, Source
+from .._graph import steps
+from .._graph.tensor import Shape
+from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy
+from .network import Network
+
+
+def as_dataset(
+    inputs: Source,
+    y: Any,
+    sample_weight: Any,
+    loss: AnyLoss,
+    output_shape: Shape,
+    dtype: np.dtype,
+    names: tuple[str, ...] | None,
+    suffix: str = "",
+) -> Dataset:
+    """Reads every value once. `names` are y's columns; `suffix` marks validation data in errors."""
+    targets = as_rows("y" + suffix, y, names)
+    require_same_rows("y" + suffix, targets, inputs.rows)
+    if not isinstance(loss, BuiltInLoss):
+        check_range("y" + suffix, targets, dtype)
+    elif len(output_shape) == 1:
+        loss._check_targets("y" + suffix, targets, output_shape[0], dtype)
+    else:
+        raise ValueError(
+            f"{loss.name} needs flat outputs, not {output_shape}; end with Flatten() and Dense"
+        )
+    check_range("X" + suffix, inputs, dtype)
+    if sample_weight is None:
+        return Dataset(inputs, targets)
+    try:
+        inspect.signature(loss).bind(None, None, sample_weight=None)
+    except TypeError:
+        raise TypeError("to use sample weights, the loss must take `sample_weight`") from None
+    weights = check_weights(sample_weight, inputs.rows, dtype)
+    _scale_to_mean_one(weights, slice(None))
+    return Dataset(inputs, targets, Source(weights))
+
+
+def with_validation(
+    data: Dataset, given: tuple | None, split: float | None, loss: AnyLoss, network: Network
+) -> tuple[Dataset, Dataset | None]:
+    """The training and validation sets that `fit`'s two options ask for."""
+    if split and given is not None:
+        raise ValueError("give validation_data or validation_split, not both")
+    if split:
+        seed = steps.stream_seed(network.seed, steps.VALIDATION)
+        return split_validation(data, split, loss, seed)
+    if given is None:
+        return data, None
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
+    X, y, weights = (*given, None)[:3]
+    input_names, output_names = network.names_after(data)
+    inputs = as_inputs("X_val", X, data.inputs.shape, input_names)
+    outputs = network.output_shape, network.dtype, output_names
+    return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
+
+
+def _scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:
+    mean = weights[rows].mean(dtype=np.float64)
+    if mean == 0:
+        raise ValueError("sample_weight is zero for every row of the training or validation set")
+    weights[rows] /= mean
+
+
+def _classes(targets: Source, loss: AnyLoss) -> np.ndarray:
+    """Each row's class; all rows count as one class where the targets are not classes."""
+    classes = np.zeros(targets.rows, np.int32)
+    one_column = targets.shape in ((), (1,))
+    if isinstance(loss, CrossEntropy) or (isinstance(loss, BinaryCrossEntropy) and one_column):
+        for first, y in targets.chunks():
+            labels = np.rint(y.reshape(-1).astype(float)) if one_column else y.argmax(axis=1)
+            classes[first : first + len(y)] = labels
+    return classes
+
+
+def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
+    """A mask of random rows, in the classes' proportions. Each class keeps a row for training."""
+    sizes = np.bincount(classes)
+    spare, exact = np.maximum(sizes - 1, 0), sizes * (wanted / len(classes))
+    counts = np.minimum(exact.astype(int), spare)
+    # Each row left over goes to the class that is furthest below its share.
+    queue = [(counts[k] - exact[k], k) for k in np.flatnonzero(counts < spare).tolist()]
+    heapq.heapify(queue)
+    for _ in range(min(wanted, spare.sum()) - counts.sum()):
+        _, k = heapq.heappop(queue)
+        counts[k] += 1
+        if counts[k] < spare[k]:
+            heapq.heappush(queue, (counts[k] - exact[k], k))
+
+    by_class = np.argsort(classes, kind="stable")
+    mask = np.zeros(len(classes), bool)
+    for rows, count in zip(np.split(by_class, np.cumsum(sizes)[:-1]), counts, strict=True):
+        rng.shuffle(rows)
+        mask[rows[:count]] = True
+    return mask
+
+
+def split_validation(
+    data: Dataset, fraction: float, loss: AnyLoss, seed: int
+) -> tuple[Dataset, Dataset]:
+    """Training and validation rows: random, stratified for classes, and fixed by the seed."""
+    assert data.targets is not None
+    wanted = round(below_one("validation_split", fraction) * data.rows)
+    mask = held_out_mask(_classes(data.targets, loss), wanted, np.random.default_rng(seed))
+    subsets = np.flatnonzero(~mask), np.flatnonzero(mask)
+    if min(map(len, subsets)) < 2:
+        raise ValueError(
+            f"validation_split={fraction} of {data.rows} rows leaves {len(subsets[0])} for "
+            f"training and {len(subsets[1])} for validation; each needs at least 2"
+        )
+    if data.weights is not None:
+        for subset in subsets:
+            _scale_to_mean_one(data.weights.array, subset)
+    training, validation = (Dataset(data.inputs, data.targets, data.weights, s) for s in subsets)
+    return training, validation

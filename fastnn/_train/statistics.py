@@ -1,0 +1,123 @@
+"""Batch norm's statistics for inference, measured on data instead of averaged during training.
+
+Running averages are PyTorch's, and serve well on data of an ordinary scale. They fail in two ways:
+
+- A column far from zero, such as a year, moves the mean by many deviations with each update of
+  its weights, so the average is always behind. Float32 cannot even average such a number closely.
+- A very small spread stays hidden behind the variance of 1 that the average starts from.
+
+There `fit` measures the statistics instead. It sets the averages aside and puts them back before
+it trains on, so the result does not depend on when, or how often, anyone looked.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._data.sources import Dataset
+from .._graph import steps
+from ..layers.normalization import BatchNorm
+from .network import Network
+from .step import record_batch
+from .store import SetAside
+
+FAR_FROM_ZERO = 10.0  # a mean, in deviations of at least 1
+SMALL_VARIANCE = 2e-4
+TOLERATED_ERROR = 0.25  # in a normalized value
+MOST_BATCHES = 64  # three times as many as a running average remembers
+
+
+def population_statistics(
+    network: Network, data: Dataset, batches: Iterable[tuple[int, int]], shuffle_seed: int | None
+) -> list[np.ndarray]:
+    """E[μ] and E[σ² m / (m - 1)] for each learning layer, over batches given as (start, rows)."""
+    layers, batches = network.learning_batch_norms(), list(batches)
+    if not layers:
+        return []
+    with network.recording(max(rows for _, rows in batches), training=True) as graph:
+        graph.measuring = True
+        graph.mask_seeds.clear()
+        graph.forward(network.layers, record_batch(graph, data, False, shuffle_seed)[0])
+    tensors = [graph.tensors_of(layer) for layer in layers]
+    graph.kept.update(named[name] for named in tensors for name in ("mean", "var"))
+
+    totals = [np.zeros((2, len(layer.gamma))) for layer in layers]
+    runner, all_rows = network.runner(graph), sum(rows for _, rows in batches)
+    with runner.bound(data):
+        for start, rows in batches:
+            table = steps.new_table(1)
+            table[0, steps.START], table[0, steps.ROWS] = start, rows
+            runner.run(table)
+            for named, total in zip(tensors, totals, strict=True):
+                m = rows * math.prod(named["input"].shape[1:-1])
+                total[0] += rows * runner.read(named["mean"]).astype(float)
+                total[1] += rows * runner.read(named["var"]).astype(float) * m / (m - 1)
+    return [total / all_rows for total in totals]
+
+
+def replace_stale_averages(network: Network, data: Dataset, batch_size: int) -> None:
+    layers, store = network.learning_batch_norms(), network.store
+    suspects = [_has_unusual_scale(layer, store.progress.draws) for layer in layers]
+    if not any(suspects):
+        return
+    size = min(batch_size, data.rows)
+    batches = [(i * size, size) for i in range(min(MOST_BATCHES, data.rows // size))]
+    seed = steps.stream_seed(network.seed, steps.SHUFFLING)
+    with np.errstate(all="ignore"):
+        measured = population_statistics(network, data, batches, seed)
+        measured = [both.astype(network.dtype) for both in measured]
+    wrong = map(_is_wrong, layers, measured)
+    if not (any(map(min, suspects, wrong)) and all(np.isfinite(m).all() for m in measured)):
+        return
+    for layer, both in zip(layers, measured, strict=True):
+        for name, values in zip(("running_mean", "running_var"), both, strict=True):
+            position, running = (
+                store.parameters.index(layer._parameters[name]),
+                getattr(layer, name),
+            )
+            store.set_aside += (SetAside(position, running.copy(), values),)
+            running[...] = values
+
+
+def averages_set_aside(network: Network) -> list[SetAside]:
+    """Those that still count: not where the user, or a step by hand, has changed the statistics."""
+    store = network.store
+    return [
+        entry
+        for entry in store.set_aside
+        if np.array_equal(store.parameters[entry.position].array(False), entry.measured)  # type: ignore[arg-type]
+    ]
+
+
+def put_back_averages(network: Network) -> None:
+    """A layer that has been frozen since keeps its measurements, as it now trains with them."""
+    store = network.store
+    if store.set_aside:
+        frozen = network.frozen()
+        for position, average, _ in averages_set_aside(network):
+            if not (frozen and frozen[position]):
+                store.parameters[position].value.array[...] = average  # type: ignore[index]
+        store.set_aside = ()
+
+
+def _has_unusual_scale(layer: BatchNorm, batches_seen: int) -> bool:
+    """Judged from the averages alone, so that ordinary training pays nothing for it."""
+    mean, var = layer.running_mean, layer.running_var
+    if (abs(mean) > FAR_FROM_ZERO * np.sqrt(np.maximum(var, 1))).any():
+        return True
+    from_start = (1 - layer.update_rate) ** batches_seen
+    if from_start < layer.eps / 100:
+        return False
+    return bool(np.median(abs(var - from_start)) < SMALL_VARIANCE * (1 - from_start))
+
+
+def _is_wrong(layer: BatchNorm, measured: np.ndarray) -> bool:
+    """Whether the averages put some unit's normalized values far from where training had them."""
+    mean, var = measured.astype(float)
+    with np.errstate(all="ignore"):
+        used, right = (1 / np.sqrt(v + layer.eps) for v in (layer.running_var, var))
+        error = np.hypot((mean - layer.running_mean) * used, np.sqrt(var) * (used - right))
+    return bool((error > TOLERATED_ERROR).any())

@@ -1,0 +1,158 @@
+"""Records the parts of a step that are not layers: reading a batch, the loss and the update."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._data.sources import Dataset
+from .._graph import steps
+from .._graph.op import Op
+from .._graph.tensor import Tensor
+from .._ops import OPS, batches, updates
+from ..layers.parameter import Parameter
+from ..layers.recording import Recording
+from ..losses import AnyLoss, call_loss, runs_natively
+from ..optimizers import BuiltInOptimizer, Optimizer, require_in_place
+from ..regularizers import MaxNorm, Regularizer, as_l1l2
+from .network import Network
+
+RATE = steps.PerStep(steps.RATE)
+
+
+def record_batch(
+    graph: Recording, data: Dataset, with_targets: bool, shuffle_seed: int | None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """Each step's inputs, targets and weights."""
+    sources = data.sources() if with_targets else {"inputs": data.inputs}
+    shapes = {name: (graph.rows, *(source.shape or (1,))) for name, source in sources.items()}
+    gather = batches.gather_in_python if data.bindings is None else batches.gather
+    return gather(shapes=shapes, rows=data.rows, shuffle_seed=shuffle_seed)
+
+
+def record_gradients(
+    network: Network, graph: Recording, data: Dataset, loss: Any, shuffle_seed: int | None
+) -> None:
+    """From the batch to every parameter's gradient, and with `keep_all` to the input's too."""
+    x, y, weights = record_batch(graph, data, runs_natively(loss), shuffle_seed)
+    out = graph.forward(network.layers, x)
+    if runs_natively(loss):
+        value, _ = OPS[f"{loss.name}_loss"](out, y, weights, **loss._settings())
+    else:
+        value, _ = _users_loss(graph, loss)(out, rows=data.rows, shuffle_seed=shuffle_seed)
+    graph.backward(network.all_layers, value, value, x if graph.keep_all else None)
+
+
+def _users_loss(graph: Recording, loss: AnyLoss) -> Op:
+    """It reads the targets itself, so that they keep their type."""
+    name = getattr(loss, "__name__", type(loss).__name__)
+
+    def run(out: np.ndarray, runner: Any, **order: Any) -> tuple[float, np.ndarray]:
+        batch = runner.data.take(batches.rows_of_step(runner, **order), ("targets", "weights"))
+        largest = abs(out).max()
+        value, dout = call_loss(loss, out, batch["targets"], batch.get("weights"))
+        graph.blame_if_not_finite(f"the loss {name}", [np.array(value), dout], largest)
+        return value, dout
+
+    return Op(
+        run,
+        {"out": "..."},
+        {"value": "", "dout": "..."},
+        name=name,
+        reports=steps.LOSS,
+        gradient=lambda one, dout: dout,
+        is_users=True,
+    )
+
+
+def learning_parameters(
+    network: Network, default: Regularizer | None
+) -> dict[Parameter, Regularizer | None]:
+    """Each parameter that training changes, with the regularizer that applies to it."""
+    return {
+        parameter: (vars(layer).get("regularizer") or default) if parameter.penalized else None
+        for layer in network.all_layers
+        for parameter in layer._parameters.values()
+        if parameter.learned and layer.trainable
+    }
+
+
+def require_reach(network: Network, optimizer: Optimizer, regularizer: Regularizer | None) -> None:
+    """Refuses a penalty or a decay that has nothing to act on."""
+    if any(p.penalized for layer in network.all_layers for p in layer._parameters.values()):
+        return
+    penalty = as_l1l2(regularizer)
+    acts = isinstance(regularizer, MaxNorm) or penalty.l1 or penalty.l2
+    if acts or optimizer.weight_decay:
+        raise ValueError(
+            f"{regularizer if acts else 'weight_decay'} would do nothing, as no parameter of this "
+            "model is penalized. Declare one with add_parameter(name, initial, penalized=True)"
+        )
+
+
+def record_penalties(learning: dict[Parameter, Regularizer | None], n: int) -> None:
+    for p, regularizer in learning.items():
+        penalty = as_l1l2(regularizer)
+        if penalty.l1 or penalty.l2:
+            settings = dict(l1=penalty.l1 / n, l2=penalty.l2 / n, proximal=penalty.proximal)
+            updates.penalize(p.value, p.gradient, **settings)
+
+
+def record_update(
+    network: Network, optimizer: Optimizer, default: Regularizer | None, n: int
+) -> None:
+    """Penalties, clipping, the optimizer's rule and constraints."""
+    learning = learning_parameters(network, default)
+    record_penalties(learning, n)
+    if optimizer.clip_norm is not None and learning:
+        updates.clip_gradients(*(p.gradient for p in learning), limit=optimizer.clip_norm)
+
+    moments = {p: [p.within(flat) for flat in network.store.moments] for p in learning}
+    missed = network.missed_steps()
+    if (
+        isinstance(optimizer, BuiltInOptimizer)
+        and type(optimizer).update is BuiltInOptimizer.update
+    ):
+        for p in learning:
+            settings = optimizer._settings(steps.PerStep(steps.MOMENT_COUNT, -missed.get(p, 0)))
+            settings |= dict(lr=RATE, weight_decay=optimizer.weight_decay * p.penalized)
+            kept = moments[p] if moments[p] else (None,)  # plain SGD has no velocity
+            OPS[optimizer._kernel](p.value, p.gradient, *kept, **settings)
+    else:
+        _users_update(optimizer, moments, missed)(lr=RATE, step=steps.PerStep(steps.MOMENT_COUNT))
+
+    for p, regularizer in learning.items():
+        if isinstance(regularizer, MaxNorm):
+            updates.max_norm(p.value, limit=regularizer.limit)
+        elif (penalty := as_l1l2(regularizer)).proximal:
+            updates.soft_threshold(p.value, l1=penalty.l1 / n, lr=RATE)
+
+
+def _users_update(
+    optimizer: Optimizer, moments: dict[Parameter, list[Tensor]], missed: dict[Parameter, int]
+) -> Op:
+    is_first = True
+
+    def run(runner: Any, lr: float, step: int) -> None:
+        nonlocal is_first
+        # Copies first, so that an exception leaves the model as it was.
+        updated: list[tuple[Any, Any]] = []
+        changed = np.zeros(1 + optimizer.moments, bool)  # W, and each moment
+        for parameter, kept in moments.items():
+            W, dW, *arrays = map(runner.read, (parameter.value, parameter.gradient, *kept))
+            W *= 1 - lr * optimizer.weight_decay * parameter.penalized
+            before = [array.copy() for array in (W, *arrays)] if is_first else []
+            if optimizer.update(W, dW, arrays, lr, step - missed.get(parameter, 0)) is not None:  # type: ignore[func-returns-value]
+                raise TypeError("update must change W in place (W -= ...) and return nothing")
+            if is_first:
+                changed |= ~np.array(list(map(np.array_equal, before, (W, *arrays))))
+            updated += zip((parameter.value, *kept), (W, *arrays), strict=True)
+        if is_first and lr and moments and not changed.all():
+            by_size = sorted((p.shape for p in moments), key=np.prod, reverse=True)
+            require_in_place(optimizer, {len(shape): shape for shape in by_size}.values())
+        is_first &= not lr
+        for tensor, values in updated:
+            tensor.array[...] = values
+
+    return Op(run, {}, name=f"{type(optimizer).__name__}.update", is_users=True)

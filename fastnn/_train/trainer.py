@@ -1,0 +1,217 @@
+"""The training loop: fills tables of steps, has a runner replay them, and spots divergence."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.sources import Dataset
+from .._graph import steps
+from ..history import History
+from ..losses import AnyLoss
+from ..optimizers import Adam, Optimizer
+from ..regularizers import Regularizer
+from ..schedules import Schedule
+from .network import Network
+from .statistics import put_back_averages
+from .step import record_gradients, record_update
+from .store import Progress, Snapshot
+
+BURST_SECONDS = 0.05  # native code returns about this often, so that Ctrl-C works
+SLOW_MACHINE = 4e9  # multiply-adds a second, assumed until a burst has been timed
+MOST_STEPS = 4096  # in one table
+STRETCH_WORK = 1e11  # short epochs run several at a time, up to about this much work
+FULL_ENOUGH = 0.75  # a last step on fewer rows is noisy, and nothing comes after it to make amends
+BACK_ONE_EPOCH = "The model is as it was before that epoch"
+
+
+class DivergenceError(FloatingPointError, ValueError):
+    """Training reached NaN or infinity. The model is back at the end of its last finite epoch."""
+
+
+class Recipe(NamedTuple):
+    loss: AnyLoss
+    optimizer: Optimizer
+    regularizer: Regularizer | None
+    batch_size: int
+    shuffle: bool
+
+
+class Batches(NamedTuple):
+    """An epoch: `leading` batches of `size` rows, and then the others, of `later_size`."""
+
+    total: int
+    leading: int
+    size: int
+    later_size: int
+
+    @classmethod
+    def of(cls, rows: int, size: int, fewest: int, even_out: bool) -> Batches:
+        total, rest = -(-rows // size), rows % size
+        if 0 < rest < fewest:  # the lone row joins the batch before it
+            total -= 1
+        elif even_out and 0 < rest < FULL_ENOUGH * size:
+            smaller, larger_ones = divmod(rows, total)
+            return cls(total, larger_ones, smaller + 1, smaller)
+        return cls(total, total - 1, size, rows - (total - 1) * size)
+
+    def starts(self, numbers: np.ndarray) -> np.ndarray:
+        shortfall = np.maximum(numbers - self.leading, 0) * (self.size - self.later_size)
+        return numbers * self.size - shortfall
+
+    def sizes(self, numbers: np.ndarray) -> np.ndarray:
+        return np.where(numbers < self.leading, self.size, self.later_size)
+
+
+def schedule_step(lr: Any, progress: Progress) -> int:
+    """A built-in schedule counts from its own beginning, and a function from the model's."""
+    return progress.steps - (progress.schedule_start if isinstance(lr, Schedule) else 0)
+
+
+def _correction(beta: float, t: np.ndarray) -> np.ndarray | float:
+    """1 - beta^t for rising t. Powers that are far too small to show are slow to compute."""
+    return 1.0 if beta ** t[0] < 1e-20 else 1 - beta**t
+
+
+def fill_update_columns(table: np.ndarray, optimizer: Optimizer, progress: Progress) -> None:
+    """The rate and Adam's corrections for the steps that come next."""
+    ahead = np.arange(len(table))
+    rates: Any = optimizer.lr
+    if callable(rates):
+        counts = schedule_step(rates, progress) + ahead
+        rates = rates(counts) if isinstance(rates, Schedule) else list(map(rates, counts.tolist()))
+        rates = np.asarray(rates, dtype=float)
+        if len(bad := np.flatnonzero(~(np.isfinite(rates) & (rates >= 0)))):
+            raise ValueError(
+                f"the schedule gives a rate of {rates[bad[0]]} at step {counts[bad[0]]}"
+            )
+    table[:, steps.RATE] = rates * progress.rate_scale
+    table[:, steps.MOMENT_COUNT] = t = ahead + (progress.moment_steps + 1.0)
+    if isinstance(optimizer, Adam):
+        table[:, steps.FIRST_CORRECTION] = _correction(optimizer.betas[0], t)
+        table[:, steps.SECOND_CORRECTION] = _correction(optimizer.betas[1], t)
+
+
+class Trainer:
+    """Trains one network by one recipe. It can be used again for data of the same form."""
+
+    def __init__(self, network: Network, recipe: Recipe, data: Dataset) -> None:
+        self.network, self.recipe, self.rows = network, recipe, data.rows
+        self.key = self.key_for(network, recipe, data)
+        size = min(recipe.batch_size, data.rows)
+        network.require_training_rows(size)
+        fewest = network.fewest_training_rows()
+        self.batches = Batches.of(data.rows, size, fewest, even_out=recipe.shuffle)
+        self.evened_out = self.batches != Batches.of(data.rows, size, fewest, even_out=False)
+        self.frozen = network.frozen()
+
+        shuffled = recipe.shuffle and self.batches.total > 1  # a batch's own order does not matter
+        shuffle_seed = steps.stream_seed(network.seed, steps.SHUFFLING) if shuffled else None
+        with network.recording(max(size, self.batches.later_size), training=True) as graph:
+            record_gradients(network, graph, data, recipe.loss, shuffle_seed)
+            record_update(network, recipe.optimizer, recipe.regularizer, data.rows)
+            graph.record_afterwards()
+        self.graph, self.runner = graph, network.runner(graph)
+        self.in_python = self.runner.needs_python
+        guess = 1 if self.in_python else BURST_SECONDS * SLOW_MACHINE / (self.runner.work + 1)
+        self.burst = int(min(max(guess, 1), MOST_STEPS))
+        self.snapshot: Snapshot | None = None
+
+    @staticmethod
+    def key_for(network: Network, recipe: Recipe, data: Dataset) -> tuple:
+        shapes = [(place, source.shape) for place, source in data.sources().items()]
+        return network.standing(), recipe, data.rows, shapes, data.bindings is None
+
+    def epochs_at_a_time(self) -> int:
+        if self.in_python:
+            return 1
+        affordable = min(MOST_STEPS, STRETCH_WORK / (self.runner.work + 1))
+        return int(max(1, affordable // self.batches.total))
+
+    def train(self, epochs: int, history: History, on_steps: Callable[[int], Any]) -> None:
+        """Runs these epochs and records them, or raises with the model at its last finite one."""
+        store = self.network.store
+        self.snapshot = store.snapshot(self.snapshot)
+        first_epoch, batches = store.progress.epochs, self.batches
+        self.graph.blamed = None
+        results = np.zeros((2, epochs * batches.total))  # each step's loss and penalty
+        try:
+            if not self._run(results, on_steps):
+                self._go_back(results, len(history["loss"]))
+        except BaseException as error:
+            if self.in_python and self.evened_out and type(error) in (ValueError, AssertionError):
+                error.add_note(
+                    f"To avoid a short last batch, batches have {batches.later_size} or "
+                    f"{batches.size} rows. For batches of exactly batch_size, give a multiple of "
+                    "that many rows, or shuffle=False."
+                )
+            if not store.is_finite():  # Ctrl-C, or a user's layer, noticed the divergence first
+                store.restore(self.snapshot)
+            raise
+        finally:
+            finished = store.progress.epochs - first_epoch
+            loss, penalty = results.reshape(2, epochs, batches.total)[:, :finished]
+            totals = loss[:, : batches.leading].sum(axis=1) * batches.size
+            totals += loss[:, batches.leading :].sum(axis=1) * batches.later_size
+            history["loss"] += (totals / self.rows).tolist()
+            history["penalty"] += (penalty.sum(axis=1) / batches.total).tolist()
+
+    def _run(self, results: np.ndarray, on_steps: Callable[[int], Any]) -> bool:
+        """Runs a step for each column of `results`, and says whether everything stayed finite."""
+        put_back_averages(self.network)
+        progress = self.network.store.progress
+        first_epoch, done = progress.epochs, 0
+        while done < results.shape[1]:
+            table = self._table(first_epoch, done, min(self.burst, results.shape[1] - done))
+            started = time.perf_counter()
+            try:
+                self.runner.run(table)
+            finally:  # Ctrl-C is raised here, when the steps are already taken
+                count = int(table[:, steps.DONE].sum())
+                results[:, done : done + count] = table[:count, steps.LOSS : steps.PENALTY + 1].T
+                done += count
+                progress.count(count, self.frozen)
+                progress.draws += count
+                progress.epochs = first_epoch + done // self.batches.total
+            fitting = BURST_SECONDS * count / (time.perf_counter() - started)
+            self.burst = int(min(max(fitting, 1), MOST_STEPS))
+            if not np.isfinite(table[:, steps.LOSS]).all():
+                return False
+            on_steps(count)
+        return self.network.store.is_finite()
+
+    def _table(self, first_epoch: int, first_step: int, count: int) -> np.ndarray:
+        progress = self.network.store.progress
+        table, ahead = steps.new_table(count), np.arange(count)
+        epoch, batch = np.divmod(first_step + ahead, self.batches.total)
+        table[:, steps.START] = self.batches.starts(batch)
+        table[:, steps.ROWS] = self.batches.sizes(batch)
+        table[:, steps.EPOCH] = first_epoch + epoch
+        table[:, steps.COUNT] = progress.draws + ahead
+        fill_update_columns(table, self.recipe.optimizer, progress)
+        return table
+
+    def _go_back(self, results: np.ndarray, epochs_before: int) -> None:
+        """Training is repeatable, so the epochs before the bad one can simply be run again."""
+        assert self.snapshot is not None
+        store, each_epoch = self.network.store, results.reshape(2, -1, self.batches.total)
+        store.restore(self.snapshot)
+        if not store.is_finite():
+            raise ValueError("the weights held NaN or infinity before training; mend or reset them")
+        good = 0
+        while good + 1 < each_epoch.shape[1] and self._run(each_epoch[:, good], lambda count: None):
+            self.snapshot = store.snapshot(self.snapshot)
+            good += 1
+        store.restore(self.snapshot)
+        raise diverged(epochs_before + good + 1, self.graph.blamed)
+
+
+def diverged(epoch: int, blamed: str | None) -> DivergenceError:
+    cause = blamed or (
+        "the loss or the weights became NaN or infinite. Try a lower learning rate, standardized "
+        "inputs and targets, or clip_norm"
+    )
+    return DivergenceError(f"training diverged in epoch {epoch}: {cause}. {BACK_ONE_EPOCH}")
