@@ -35,6 +35,25 @@ class Shortcuts:
             self, X, y, loss=loss, regularizer=regularizer, sample_weight=sample_weight, n=n
         )
 
+    def explain(
+        self: Any,
+        X: Any,
+        y: Any,
+        *,
+        loss: Any = None,
+        optimizer: Any = None,
+        regularizer: Any = ...,
+        batch_size: int | None = 32,
+    ) -> None:
+        """Prints the plan of a step of `fit` on this data, and times it on a copy of the model.
+
+        It shows the ops and their kernels, the stages and barriers, each op's share of the time,
+        and what runs in Python. The options are those of `fit`.
+        """
+        from .inspection._explain import explain
+
+        print(explain(self, X, y, loss, optimizer, regularizer, batch_size))
+
     def summary(self: Any) -> Summary:
         """A table of the layers, with their output shapes and numbers of parameters."""
         from .inspection._summary import Summary

@@ -21,7 +21,7 @@ class Runner:
     step: np.ndarray  # the current row of the table of steps
     data: Any = None
     work = 0.0  # a rough cost of one full step, in multiply-adds
-    seconds: dict[int, float] | None = None  # if asked for, the time of each node that Python runs
+    seconds: dict[int, float] | None = None  # if asked for, by the id of each node that Python runs
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -66,8 +66,7 @@ class Runner:
             else:
                 started = time.perf_counter()
                 self._run_reference(piece)
-                elapsed = time.perf_counter() - started
-                self.seconds[id(piece)] = self.seconds.get(id(piece), 0) + elapsed
+                self.seconds[id(piece)] += time.perf_counter() - started
 
     def _run_reference(self, node: Node) -> None:
         op, inputs, outputs, settings = node

@@ -183,6 +183,12 @@ class Trainer:
             on_steps(count)
         return self.network.store.is_finite()
 
+    def idle_step(self) -> np.ndarray:
+        """A table of one step that does all the work, but moves no weight."""
+        table = self._table(0, 0, 1)
+        table[:, steps.RATE] = 0
+        return table
+
     def _table(self, first_epoch: int, first_step: int, count: int) -> np.ndarray:
         progress = self.network.store.progress
         table, ahead = steps.new_table(count), np.arange(count)
