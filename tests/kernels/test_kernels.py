@@ -1,4 +1,4 @@
-"""The compiled kernels against the reference; test_kernels_builds.py runs this on each build."""
+"""The compiled kernels against the reference; test_builds.py runs this on each build."""
 
 import inspect
 import math

@@ -9,7 +9,7 @@ import stored_cases as cases
 
 import fastnn as nn
 
-FOLDERS = [Path(__file__).parent / "data" / "release_1"]
+FOLDERS = [Path(__file__).parents[1] / "data" / "release_1"]
 
 pytestmark = [
     pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name),

@@ -20,7 +20,7 @@ from fastnn.io._format import BUILT_IN
 
 # Written once and never again: users have files like it. It has one of every built-in layer and a
 # user's layer, and was trained for two epochs on X and y, in batches of four.
-KEPT = Path(__file__).parent / "data" / "format_1.safetensors"
+KEPT = Path(__file__).parents[1] / "data" / "format_1.safetensors"
 X, y = np.sin(np.arange(12 * 6 * 6 * 2) ** 2).reshape(12, 6, 6, 2), np.arange(12) % 3
 # Recorded from the model that wrote it, which went on training without stopping.
 FIRST_ROW = [-0.12132086366197141, -0.3830880812860339, 0.7044642647666207]

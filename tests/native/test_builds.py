@@ -10,7 +10,7 @@ import pytest
 
 from fastnn._native.builds import ISA, runnable_instruction_sets
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 
 
 def run(*command, **environment):
@@ -27,8 +27,8 @@ def test_each_build_passes_the_kernel_tests(isa):
     assert run(sys.executable, "-c", script, FASTNN_ISA=isa) == (0, f"{isa}\n")
     if isa != ISA:
         code, output = run(
-            *(sys.executable, "-m", "pytest", "-qx", TESTS / "test_kernels.py"),
-            TESTS / "test_skipping_zeros.py",
+            *(sys.executable, "-m", "pytest", "-qx", TESTS / "kernels" / "test_kernels.py"),
+            TESTS / "native" / "test_skipping_zeros.py",
             FASTNN_ISA=isa,
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
         )
