@@ -9,7 +9,6 @@ import numpy as np
 
 from ._checks import flag, whole_number
 from .layers import (
-    GELU,
     BatchNorm,
     Dense,
     Dropout,
@@ -17,26 +16,13 @@ from .layers import (
     GlobalAvgPool2D,
     Inception,
     Layer,
-    LeakyReLU,
     MaxPool2D,
-    ReLU,
-    Sigmoid,
-    SiLU,
-    Tanh,
 )
+from .layers.activations import ACTIVATIONS
 from .layers.branches import convolution_block
 from .model import Sequential
 
 __all__ = ["bn_inception", "mlp", "small_inception"]
-
-_ACTIVATIONS = {
-    "relu": ReLU,
-    "leaky_relu": LeakyReLU,
-    "sigmoid": Sigmoid,
-    "tanh": Tanh,
-    "gelu": GELU,
-    "silu": SiLU,
-}
 
 # 1×1, (reduce, 3×3), (reduce, two 3×3), projection, pool, stride
 _BN_INCEPTION = [
@@ -68,8 +54,8 @@ def mlp(
 
     `dropout` is one rate, or one for each hidden layer. `options` go to `Sequential`.
     """
-    if activation not in _ACTIVATIONS:
-        raise ValueError(f"activation must be one of {list(_ACTIVATIONS)}, not {activation!r}")
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}")
     widths, rates = np.atleast_1d(hidden).tolist(), np.atleast_1d(dropout).tolist()
     if len(rates) not in (1, len(widths)):
         raise ValueError(f"dropout has {len(rates)} rates for {len(widths)} hidden layers")
@@ -78,7 +64,7 @@ def mlp(
     for width, p in zip(widths, rates * len(widths), strict=False):
         layers.append(Dense(width, bias=not flag("batch_norm", batch_norm), init=init))
         layers += [BatchNorm()] if batch_norm else []
-        layers.append(_ACTIVATIONS[activation]())
+        layers.append(ACTIVATIONS[activation]())
         layers += [Dropout(p)] if p else []
     return Sequential([*layers, Dense(outputs)], **options)
 

@@ -10,32 +10,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._checks import below_one, flag, whole_number
-from ..layers import (
-    GELU,
-    BatchNorm,
-    Dense,
-    Dropout,
-    Flatten,
-    Layer,
-    LeakyReLU,
-    ReLU,
-    Sigmoid,
-    SiLU,
-    Tanh,
-)
+from ..layers import BatchNorm, Dense, Dropout, Flatten, Layer, Sigmoid, Tanh, activations
 from ..layers.chain import as_layers, plan_shapes, walk
 from ..layers.dense import Weighted
 from ..model import Sequential
 
-ACTIVATIONS = {
-    "identity": None,
-    "logistic": Sigmoid,
-    "tanh": Tanh,
-    "relu": ReLU,
-    "leaky_relu": LeakyReLU,
-    "gelu": GELU,
-    "silu": SiLU,
-}
+# scikit-learn's names come first, and it calls the sigmoid "logistic".
+ACTIVATIONS = {"identity": None, "logistic": Sigmoid, "tanh": Tanh, **activations.ACTIVATIONS}
+del ACTIVATIONS["sigmoid"]
 
 
 def _listed(value: Any) -> list:

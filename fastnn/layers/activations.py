@@ -60,3 +60,7 @@ class SiLU(Activation):
     """A = Z sigmoid(Z)"""
 
     _op = ops.silu_forward
+
+
+# By the name of the op, as in "leaky_relu". Whatever needs a list of activations reads this one.
+ACTIVATIONS = {kind._op.name.removesuffix("_forward"): kind for kind in Activation.__subclasses__()}
