@@ -94,6 +94,20 @@ def test_many_small_differences_of_case_count_together():
     assert len(set(codes_of(schema_of(labels), labels))) == 200
 
 
+@pytest.mark.parametrize("heavy_rows", ["precise", "important"])
+def test_differences_of_case_show_whatever_the_weights_mean(heavy_rows):
+    rng = np.random.default_rng(0)
+    labels, picks = ["AA", "Aa", "Oslo", "OSLO"], rng.integers(4, size=300)
+    weights = rng.lognormal(0, 4, 300)
+    noise = rng.normal(size=300)
+    if heavy_rows == "precise":
+        weights = np.where(rng.random(300) < 0.8, 1, 3600)
+        noise *= 30 / np.sqrt(weights)
+    schema = schema_of(np.array(labels)[picks], y=2 * (picks == 0) + noise, weights=weights)
+    codes = codes_of(schema, labels)
+    assert codes[0] != codes[1] and codes[2] == codes[3]
+
+
 def test_rows_of_weight_zero_have_no_say():
     schema = schema_of(["a", "a", "b", "b", "c", "c"], weights=[1, 1, 1, 1, 1, 0])
     assert codes_of(schema, ["a", "b", "c"]) == [0, 1, UNSEEN]

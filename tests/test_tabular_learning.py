@@ -108,6 +108,13 @@ def test_labels_that_recur_a_few_times_each_are_left(rng):
     assert len(merged(Table(np.empty((300, 0)), np.c_[shop, shop % 7]), shop % 2)) == 300
 
 
+def test_sales_from_a_catalogue_are_left_but_a_shuffled_join_is_merged(rng):
+    prices = rng.random(500)
+    sold, joined = rng.integers(500, size=1500), np.repeat(np.arange(500), rng.integers(1, 5, 500))
+    for item, left in (sold, 1500), (rng.permutation(joined), 500):
+        assert len(merged(Table(prices[item, None], item[:, None]), item % 2)) == left
+
+
 def test_groups_keep_a_model_honest_about_new_patients(rng):
     traits = rng.normal(size=(500, 6))
     ill = traits[:, 0] + rng.normal(size=500) > 0

@@ -59,6 +59,8 @@ def assert_reads_as(texts, clean):
         lambda x: f"{-x}-" if x < 0 else f"{x}",
         lambda x: f"{x}".replace("-", "\N{MINUS SIGN}"),
         indian,
+        *(form.format for form in ["R {:,.2f}", "S/. {:.2f}", '="{:.2f}"', "{:.2f} (est.)"]),
+        lambda x: f"-R{-x:.2f}" if x < 0 else f"R{x:.2f}",
     ],
 )
 def test_amounts(spell):
@@ -215,6 +217,29 @@ def test_many_strays_leave_amounts_as_numbers_and_whole_numbers_as_codes():
         assert kind_of([*map(str, range(100)), "207b"]) == "number"
 
 
+def test_the_target_tells_worded_amounts_from_tickets():
+    texts = [f"Ft {x:,.0f}" for x in WHOLE]
+    later = read(schema_of(texts, y=np.log(WHOLE)), [*texts, "none given"])
+    assert_array_equal(later.numbers[:, 0], [*WHOLE, np.nan])
+
+    rng = np.random.default_rng(0)
+    count, shuffled, noise = np.arange(200), rng.permutation(200), rng.normal(size=200)
+    tickets, copies = np.array([f"T{i}" for i in count]), np.repeat(shuffled, 1 + 8 * (count < 20))
+    assert kind_of(tickets[shuffled], y=noise) == "identifier"
+    assert kind_of(tickets, y=count + 20 * noise) == "identifier"
+    assert kind_of(tickets[shuffled], y=np.sort(noise)[shuffled]) == "identifier"
+    assert kind_of(tickets[copies], y=noise[copies]) == "category"
+
+
+def test_worded_values_that_often_recur_stay_labels():
+    assert kind_of([f"v2.{i}" for i in range(10, 100)] * 6) == "category"
+
+
+def test_numbers_that_matter_are_not_left_out_in_silence():
+    with pytest.warns(UserWarning, match="target follows the numbers in column 'x'"):
+        schema_of([f"{x:.0f}-{2 * x:.0f}" for x in WHOLE], y=WHOLE)
+
+
 def test_a_zero_in_front_of_one_amount_is_no_postcode():
     assert kind_of(["05", *(f"{i}.5" for i in range(30))]) == "number"
 
@@ -229,6 +254,8 @@ def test_a_zero_in_front_of_one_amount_is_no_postcode():
         *((form, "s") for form in ["%d/%b/%Y:%H:%M:%S", "%Y%m%dT%H%M%S", "%Y-%m-%d %I:%M:%S %p"]),
         *((form, "min") for form in ["%d.%m.%Y, %H:%M", "%b %d, %Y at %I:%M%p"]),
         *((form, "M") for form in ["%Y-%m", "%m/%Y", "%B %Y", "%Y %b", "%b-%y"]),
+        *((form, "s") for form in ["%Y%m%d_%H%M%S", "%Y-%m-%d_%H-%M-%S", "%Y:%m:%d %H:%M:%S"]),
+        *((form, "min") for form in ["%d.%m.%Y %H.%M", "%d.%m.%Y, %H:%M Uhr", "%d/%m/%Y %Hh%M"]),
         ("%G-W%V", "W"),
         ("%H:%M %d/%m/%Y", "min"),
         ("%Y年%m月%d日", "D"),

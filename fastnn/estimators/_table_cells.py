@@ -105,8 +105,11 @@ def label_of(value: Any) -> str:
     return "" if text.lower() in _GAP_WORDS else text
 
 
-def content_of(value: Any) -> float | str | None:
-    """Return a cell of numbers, dates or times as a float, as text to parse, or None for a gap."""
+def content_of(value: Any, wording: tuple[str, str] = ("", "")) -> float | str | None:
+    """Return a cell of numbers, dates or times as a float, as text to parse, or None for a gap.
+
+    `wording` is what the column writes before and after each number. It is taken off.
+    """
     if not isinstance(value, str):
         if isinstance(value, np.datetime64 | np.timedelta64):
             value = value.astype(f"{value.dtype.kind}8[us]").item()
@@ -122,7 +125,11 @@ def content_of(value: Any) -> float | str | None:
     text = label_of(value)
     if not text or text in _GAP_SIGNS or _is_spreadsheet_error(text):
         return None
-    return text if text.isascii() else text.translate(_TYPOGRAPHY)
+    text = text if text.isascii() else text.translate(_TYPOGRAPHY)
+    before, after = wording
+    if before and text.lstrip("(+-").startswith(before):
+        text = text.replace(before, "", 1)
+    return text.removesuffix(after)
 
 
 def _is_spreadsheet_error(text: str) -> bool:

@@ -69,6 +69,7 @@ class MeasureColumn(Column):
     strays: set[int] = field(default_factory=set)  # fingerprints of cells such as "refused"
     takes_any_stray: bool = False
     other_scale: OtherScale | None = None
+    wording: tuple[str, str] = ("", "")  # before and after each number, as in "R 1.50"
 
     def read(self, cells: Cells) -> Features:
         typed = cells.kind == self.kind or (cells.kind, self.kind) == (DURATION, TIME_OF_DAY)
@@ -85,14 +86,14 @@ class MeasureColumn(Column):
         """Tell whether the cells have lost the spelling that shows their scale."""
         if cells.kind:
             return True
-        parsed = (parse(self.spelling, content_of(value)) for value in cells.array)
+        parsed = (parse(self.spelling, content_of(value, self.wording)) for value in cells.array)
         return all(self.spelling.is_plain(cell) for cell in parsed if cell)  # type: ignore[union-attr]
 
     def _read_one_by_one(self, cells: Cells, gap: Any) -> np.ndarray:
         values, index = cells.distinct()
         readings = []
         for i, value in enumerate(values):
-            content = content_of(value)
+            content = content_of(value, self.wording)
             try:
                 parsed = parse(self.spelling, content)
                 reading = None if parsed is None else self.spelling.read(parsed)

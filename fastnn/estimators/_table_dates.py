@@ -21,6 +21,9 @@ from ._table_times import CLOCK, DAY, HOUR, seconds_on
 _EPOCH = dt.datetime(1970, 1, 1)
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)|\d{8}T\d")
+# As in the names of files, in logs and in photographs: 20220911_025233 or 2022:09:11 02:52:33.
+_STAMP = re.compile(r"^((?:19|20)\d\d)[-:]?(\d\d)[-:]?(\d\d)[-_ ](\d\d)[-.:]?(\d\d)[-.:]?(\d\d)$")
+_LOCAL_CLOCK = re.compile(r"(?<=\d{4})(,? \d\d?)[.:h](\d\d)( Uhr)?$")  # 2.52 or 2h52 after a year
 _TIME_IN_DATE = re.compile(
     rf"""(,?\ (at\ |-\ )?|[T:]|^) {CLOCK}
         (\ ?(?P<zone>Z|[A-Z]{{3,4}}))?
@@ -74,6 +77,7 @@ class DateSpelling:
     def parse(cell: float | str) -> Moment | None:
         if isinstance(cell, float):
             return None
+        cell = _LOCAL_CLOCK.sub(r"\1:\2", _STAMP.sub(r"\1-\2-\3 \4:\5:\6", cell))
         if _ISO.match(cell):
             with contextlib.suppress(ValueError):
                 moment = dt.datetime.fromisoformat(cell)

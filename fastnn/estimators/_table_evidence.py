@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 
 import numpy as np
 from scipy import stats
@@ -16,7 +17,7 @@ class Evidence:
 
     def __init__(self, targets: np.ndarray, weights: np.ndarray) -> None:
         self.counted = weights > 0
-        self._targets = targets
+        self._targets, self._weights = targets, weights
 
     @functools.cached_property
     def targets(self) -> np.ndarray:
@@ -30,6 +31,10 @@ class Evidence:
     def ranks(self) -> np.ndarray:
         """Tests on these are not swayed by an outlier."""
         return stats.rankdata(self.targets, axis=0)
+
+    def only(self, rows: np.ndarray) -> Evidence:
+        """Return the evidence of the rows at these positions."""
+        return Evidence(self._targets[rows], self._weights[rows])
 
     def follows(self, numbers: np.ndarray) -> bool:
         """Tell whether the target differs between ranges of the numbers, coarse or fine."""
@@ -72,21 +77,31 @@ class Evidence:
         """Return an F test's p-value for each group's members being alike, and for all groups'."""
         _, first, members = np.unique(members, return_index=True, return_inverse=True)
         freedom = np.maximum(np.bincount(groups[first]) - 1, 0)
-        left = len(members) - len(first)
         chances, pooled = np.ones(len(freedom)), 1.0
-        if not (left and freedom.any()):
+        if len(first) == len(members) or not freedom.any():
             return chances, pooled
-        for y in self.ranks.T:
-            by_group, by_member = _means(groups, y), _means(members, y)
-            between = np.bincount(groups, (by_member - by_group) ** 2)
-            noise = max(np.sum((y - by_member) ** 2) / left, 1e-12 * y.var())
+        # Heavy rows may be more precise or only more important, so both readings are tried.
+        given = self._weights[self.counted]
+        weightings = [np.ones(len(given)), given] if np.ptp(given) else [given]
+        tests = list(itertools.product(self.ranks.T, weightings))
+        for y, weights in tests:
+            by_group, by_member = _means(groups, y, weights), _means(members, y, weights)
+            between = np.bincount(groups, weights * (by_member - by_group) ** 2)
+            noise = max(_noise(y - by_member, members, weights), 1e-12 * y.var())
+            left = (len(members) - len(first)) * weights.mean() ** 2 / np.mean(weights**2)
             each = stats.f.sf(between / np.maximum(freedom, 1) / noise, freedom, left)
             together = stats.f.sf(between.sum() / freedom.sum() / noise, freedom.sum(), left)
-            chances = np.fmin(chances, each * self.ranks.shape[1])
-            pooled = min(pooled, together * self.ranks.shape[1])
+            chances = np.fmin(chances, each * len(tests))
+            pooled = min(pooled, together * len(tests))
         return chances, pooled
 
 
-def _means(groups: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _means(groups: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return for each row the mean of its group."""
-    return np.bincount(groups, y)[groups] / np.bincount(groups)[groups]
+    return np.bincount(groups, weights * y)[groups] / np.bincount(groups, weights)[groups]
+
+
+def _noise(residuals: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> float:
+    """Estimate the variance of a group's mean times its weight, whatever the weights stand for."""
+    others = 1 - weights / np.bincount(groups, weights)[groups]  # their share in a row's mean
+    return np.sum((weights * residuals) ** 2) / np.sum(weights * others)

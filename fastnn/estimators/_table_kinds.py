@@ -19,19 +19,14 @@ from ._table_cells import (
     Cells,
     Misfit,
 )
-from ._table_columns import (
-    Column,
-    DateColumn,
-    MeasureColumn,
-    Spelling,
-    column_of,
-)
+from ._table_columns import Column, DateColumn, MeasureColumn, Spelling, column_of
 from ._table_dates import DateSpelling
 from ._table_evidence import Evidence
 from ._table_labels import label_column
 from ._table_numbers import NumberSpelling
 from ._table_text import spelt_column
 from ._table_times import TimeSpelling
+from ._table_wording import worded_column
 
 _ROW_NAME = re.compile(
     r"(.*[\W_])?(id|key|serial|uuid)|id[\W_].*|index|unnamed: \d+|"
@@ -48,6 +43,8 @@ def infer_column(cells: Cells, evidence: Evidence, *, categorical: bool) -> Colu
         return label_column(cells, evidence)
     try:
         column, measures = _typed_column(cells) if cells.kind else spelt_column(cells)
+        if column is None:
+            column, measures = worded_column(cells, evidence)
     except Misfit as misfit:
         raise ValueError(
             f"Column {cells.name!r} cannot be read without guessing: {misfit}. Convert it to "

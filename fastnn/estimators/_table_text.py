@@ -8,19 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ._table_cells import (
-    FEW_VALUES,
-    Cells,
-    Misfit,
-    content_of,
-)
-from ._table_columns import (
-    MeasureColumn,
-    OtherScale,
-    column_of,
-    fingerprint,
-    parse,
-)
+from ._table_cells import FEW_VALUES, Cells, Misfit, content_of
+from ._table_columns import MeasureColumn, OtherScale, column_of, fingerprint, parse
 from ._table_dates import DateSpelling, refuse_foreign_dates
 from ._table_numbers import NumberSpelling, plain_number
 from ._table_times import TimeSpelling
@@ -28,17 +17,20 @@ from ._table_times import TimeSpelling
 SAMPLE = 500  # distinct cells are enough to tell numbers from dates, and both from labels
 SELDOM, AT_TIMES = 0.02, 0.2  # shares of the rows
 
-_LABELS = None, np.empty(0)
+LABELS = None, np.empty(0)
 
 
-def spelt_column(cells: Cells) -> tuple[MeasureColumn | None, np.ndarray]:
+def spelt_column(
+    cells: Cells, wording: tuple[str, str] = ("", "")
+) -> tuple[MeasureColumn | None, np.ndarray]:
     """Return the column and its rows' measures. No column means that the cells are labels."""
     values, index = cells.distinct()
-    known = {i: content for i, v in enumerate(values) if (content := content_of(v)) is not None}
+    bare = (content_of(value, wording) for value in values)
+    known = {i: content for i, content in enumerate(bare) if content is not None}
     contents, counts = list(known.values()), np.bincount(index)[list(known)]
     family = _family_of(contents)
     if family is None or len(values) == 1:
-        return _LABELS
+        return LABELS
 
     parsed = [parse(family, content) for content in contents]
     fits = np.array([cell is not None for cell in parsed])
@@ -48,10 +40,10 @@ def spelt_column(cells: Cells) -> tuple[MeasureColumn | None, np.ndarray]:
     if not _are_strays(~fits, counts, most_strays):
         if fits.mean() > 1 - AT_TIMES and not few:
             _warn_of_labels(cells.name, contents[fits.argmin()])
-        return _LABELS
+        return LABELS
     spelling = family.settle([cell for cell in parsed if cell], counts[fits].tolist(), few)
     if spelling is None:
-        return _LABELS
+        return LABELS
 
     measures = np.full(len(values), np.nan)
     for i, cell in zip(known, parsed, strict=True):
@@ -61,9 +53,10 @@ def spelt_column(cells: Cells) -> tuple[MeasureColumn | None, np.ndarray]:
             raise Misfit(f"row {np.argmax(index == i)} has {values[i]!r}, but {misfit}") from None
     strays = np.isnan(measures[list(known)])
     if not _are_strays(strays, counts, most_strays):
-        return _LABELS
+        return LABELS
 
     column = column_of(cells.name, spelling)
+    column.wording = wording
     column.other_scale = OtherScale.of(measures[index], spelling.other_scale)
     # "1 bedroom" and "2 bedrooms" are labels too, so a later "studio" is no mistake.
     if few and family is not DateSpelling:

@@ -30,6 +30,7 @@ def merge_copies(rows: Rows) -> Rows:
         or _columns_are_coarse(columns, same_x)
         or _repeats_differ_in_y(same_x, same_x[first])
         or _few_kinds_recur(counts, columns[: table.numbers.shape[1]])
+        or _kinds_are_drawn_at_random(counts, same)
         or _some_kinds_are_popular(counts, rows.classes[first])
     ):
         return rows
@@ -59,6 +60,14 @@ def _few_kinds_recur(counts: np.ndarray, numbers: list[np.ndarray]) -> bool:
         return False
     is_measured = any(column.max() > len(counts) / 2 for column in numbers)
     return bool(np.median(counts) > (5 if is_measured else 1))
+
+
+def _kinds_are_drawn_at_random(counts: np.ndarray, same: np.ndarray) -> bool:
+    """Most rows recur, scattered and in Poisson counts, as sales from a catalogue do."""
+    if np.median(counts) == 1 or np.mean(same[1:] == same[:-1]) > 0.1:
+        return False
+    variance = counts.mean() * np.mean(counts > 1)  # of Poisson counts without their zeros
+    return bool(abs(counts.var() / variance - 1) < 2 * np.sqrt(2 / len(counts)))
 
 
 def _some_kinds_are_popular(counts: np.ndarray, classes: np.ndarray) -> bool:
