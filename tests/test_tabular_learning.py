@@ -17,6 +17,7 @@ from fastnn.estimators._tabular_folds import validation_masks
 from fastnn.estimators._tabular_lookups import (
     MeanTargets,
     exact_values_matter,
+    shared_labels,
     without_rounding_twins,
 )
 from fastnn.estimators._tabular_rows import Rows
@@ -110,7 +111,7 @@ def test_labels_that_recur_a_few_times_each_are_left(rng):
 
 def test_sales_from_a_catalogue_are_left_but_a_shuffled_join_is_merged(rng):
     prices = rng.random(500)
-    sold, joined = rng.integers(500, size=1500), np.repeat(np.arange(500), rng.integers(1, 5, 500))
+    sold, joined = rng.integers(500, size=1500), np.repeat(np.arange(500), rng.integers(1, 7, 500))
     for item, left in (sold, 1500), (rng.permutation(joined), 500):
         assert len(merged(Table(prices[item, None], item[:, None]), item % 2)) == left
 
@@ -143,10 +144,21 @@ def test_a_label_of_one_row_or_group_is_not_kept(rng):
     codes = np.concatenate([np.arange(100) % 20, [20], [21] * 9, [-1] * 30])
     groups = np.where(codes == 21, 1000, np.arange(140))
     encoder = TableEncoder(0, 0)
-    encoder.fit_transform(of_codes(codes), rng.normal(size=(140, 1)), groups=groups)
+    table = Table(np.empty((140, 0)), shared_labels(codes[:, None], groups))
+    encoder.fit_transform(table, rng.normal(size=(140, 1)), groups=groups)
     assert_array_equal(encoder.target_means[0].values, np.arange(20))
     assert_array_equal(encoder.one_hot.labels, [np.arange(20)])
     assert not np.ptp(encoder.transform(of_codes([20, 21, -1, 99])), axis=0).any()
+
+
+def test_a_label_of_two_rows_is_learnt_while_one_is_held_out_but_not_one_of_a_group(rng):
+    X = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(200)]})
+    y, model = rng.normal(size=100).repeat(2) + rng.normal(size=200) / 10, TabularRegressor(**QUICK)
+    kept = []
+    for groups in None, X["shop"]:
+        (member, *_), *_ = model.fit(X, y, groups=groups)._ensemble.members.values()
+        kept.append(len(member.encoder.target_means[0].values))
+    assert kept[0] > 90 and kept[1] == 0  # about 64 shops have both rows among four fifths
 
 
 def test_precise_rows_are_not_drowned_by_noisy_ones(rng):

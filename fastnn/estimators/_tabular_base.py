@@ -20,6 +20,7 @@ from ._table_cells import DATE, ZONED_DATE
 from ._tabular_copies import merge_copies
 from ._tabular_ensemble import chunks, fit_ensemble
 from ._tabular_folds import validation_masks
+from ._tabular_lookups import shared_labels
 from ._tabular_network import RECIPES, Recipe
 from ._tabular_rows import Rows, as_columns
 from ._tabular_targets import group_numbers, weights_of_mean_one
@@ -92,6 +93,7 @@ class TabularEstimator(BaseEstimator):
                 f"validation need at least {FEWEST_ROWS}."
             )
         rows = merge_copies(rows)
+        rows.table = Table(rows.table.numbers, shared_labels(rows.table.codes, rows.groups))
 
         rng = check_random_state(self.random_state)
         if validation is None:

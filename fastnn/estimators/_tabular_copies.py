@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
+from scipy import stats
 
 from ._tabular_rows import Rows, with_lone_labels_apart
 
@@ -66,8 +67,10 @@ def _kinds_are_drawn_at_random(counts: np.ndarray, same: np.ndarray) -> bool:
     """Most rows recur, scattered and in Poisson counts, as sales from a catalogue do."""
     if np.median(counts) == 1 or np.mean(same[1:] == same[:-1]) > 0.1:
         return False
-    variance = counts.mean() * np.mean(counts > 1)  # of Poisson counts without their zeros
-    return bool(abs(counts.var() / variance - 1) < 2 * np.sqrt(2 / len(counts)))
+    rate = counts.mean() - np.mean(counts == 1)  # allows for the kinds that were never drawn
+    expected = stats.poisson.sf(np.arange(counts.max() + 1), rate)
+    seen = 1 - np.cumsum(np.bincount(counts)) / len(counts)
+    return bool(abs(seen - expected / expected[0]).max() < 1 / np.sqrt(len(counts)))
 
 
 def _some_kinds_are_popular(counts: np.ndarray, classes: np.ndarray) -> bool:

@@ -1,12 +1,14 @@
 """Encodings that look a value up: a flag for each common label, and each value's mean target.
 
-They keep only values that several groups of rows share. Any other would name one row or one
-entity, and give its target away.
+They keep only values that several groups of the table's rows share. Any other would name one row
+or one entity, and give its target away.
 """
 
 from __future__ import annotations
 
 import numpy as np
+
+from ._table import UNSEEN
 
 MOST_FLAGS = 31
 FEWEST_FLAGGED_ROWS = 3
@@ -53,7 +55,8 @@ class MeanTargets:
         values, index = np.unique(self._read(keys), return_inverse=True)
         sums = np.column_stack([np.bincount(index, weights * y) for y in targets.T])
         means = sums / (np.bincount(index, weights) + SMOOTHING)[:, None]
-        shared = _is_shared(index, groups)
+        # Codes were sifted over the whole table: one row of a shared label is worth keeping here.
+        shared = values > UNSEEN if exact else _is_shared(index, groups)
         self.values, self.means = values[shared], means[shared]
 
     def transform(self, keys: np.ndarray) -> np.ndarray:
@@ -76,10 +79,19 @@ class MeanTargets:
         same = _differ_by_rounding(x, known)
         with np.errstate(over="ignore"):
             for dtype in np.float32, np.float16:
-                rounded = self.values.astype(dtype)
+                rounded: np.ndarray = self.values.astype(dtype)
                 if np.all(rounded[1:] > rounded[:-1]):  # this dtype tells the values apart
                     same |= (rounded[nearest] == x) | (x.astype(dtype) == known)
         return same
+
+
+def shared_labels(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the codes, with a label that only one group has as an unseen one."""
+    codes = codes.copy()
+    for column in codes.T:
+        index = np.unique(column, return_inverse=True)[1]
+        column[~_is_shared(index, groups)[index]] = UNSEEN
+    return codes
 
 
 def without_rounding_twins(x: np.ndarray) -> np.ndarray:
