@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._graph.op import Op
 from .._graph.tensor import Tensor
 from .._native.splits import KERNELS, by_rows_or_columns
 from ..reference import activations as reference
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 
@@ -38,9 +40,32 @@ def _activation(name: str, onnx: Callable[..., Any] | None = None) -> tuple[Op, 
     return elementwise(forward, gradient=gradient, onnx=onnx), backward
 
 
-relu_forward, relu_backward = _activation("relu")
-leaky_relu_forward, leaky_relu_backward = _activation("leaky_relu")
-sigmoid_forward, sigmoid_backward = _activation("sigmoid")
-tanh_forward, tanh_backward = _activation("tanh")
-gelu_forward, gelu_backward = _activation("gelu")
-silu_forward, silu_backward = _activation("silu")
+def _onnx_operator(operator: str) -> Callable[[Writer, Value], Value]:
+    return lambda writer, Z: writer.node(operator, Z)
+
+
+def _onnx_leaky_relu(writer: Writer, Z: Value, slope: float) -> Value:
+    if not writer.is_float64:
+        return writer.node("LeakyRelu", Z, alpha=slope)
+    leak = writer.node("Mul", writer.node("Min", Z, 0.0), slope)
+    return writer.node("Add", writer.node("Relu", Z), leak)
+
+
+def _onnx_gelu(writer: Writer, Z: Value) -> Value:
+    if not writer.is_float64:
+        erf = writer.node("Erf", writer.node("Div", Z, math.sqrt(2)))
+        return writer.node("Mul", writer.node("Mul", Z, writer.node("Add", erf, 1.0)), 0.5)
+    a = writer.node("Abs", Z)  # Z Φ(Z) = max(Z, 0) - a Φ(-a)
+    return writer.node("Sub", writer.node("Relu", Z), writer.node("Mul", a, writer.normal_tail(a)))
+
+
+def _onnx_silu(writer: Writer, Z: Value) -> Value:
+    return writer.node("Mul", Z, writer.node("Sigmoid", Z))
+
+
+relu_forward, relu_backward = _activation("relu", _onnx_operator("Relu"))
+leaky_relu_forward, leaky_relu_backward = _activation("leaky_relu", _onnx_leaky_relu)
+sigmoid_forward, sigmoid_backward = _activation("sigmoid", _onnx_operator("Sigmoid"))
+tanh_forward, tanh_backward = _activation("tanh", _onnx_operator("Tanh"))
+gelu_forward, gelu_backward = _activation("gelu", _onnx_gelu)
+silu_forward, silu_backward = _activation("silu", _onnx_silu)

@@ -109,4 +109,5 @@ dense_forward = Op(
     shape_rule=lambda A, W, b: _require_fit(A, W),
     gradient=lambda dZ, A, W: dense_backward(dZ, A, W),
     lower=lower_forward,
+    onnx=lambda writer, A, W, b: writer.node("Gemm", A, W, b, transB=1),
 )

@@ -12,6 +12,7 @@ from .._native.splits import Split, by_rows_or_columns
 from ..reference import convolution, pooling
 from ..reference.window import Window
 from . import dense
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 IMAGES, POOLED = "samples height width channels", "samples out_height out_width channels"
@@ -75,6 +76,16 @@ def _wanted_gradients(
     return dA, *convolution.convolve_parameter_gradients(dZ, A, window)
 
 
+def _onnx_convolve(
+    writer: Writer, A: Value, W: np.ndarray, b: np.ndarray | None, window: Window
+) -> Value:
+    if not writer.is_float64:
+        return writer.slide("Conv", A, window, W.transpose(0, 3, 1, 2), b)
+    patches = writer.reshape(writer.patches(A, window), 0, 0, 0, W[0].size)
+    Z = writer.node("MatMul", patches, W.reshape(len(W), -1).T)
+    return Z if b is None else writer.node("Add", Z, b)
+
+
 convolve_backward = Op(
     _wanted_gradients,
     {"dZ": FILTERED, "A": IMAGES, "W": FILTERS},
@@ -89,6 +100,7 @@ convolve = Op(
     {"Z": FILTERED},
     gradient=lambda dZ, A, W, window: convolve_backward(dZ, A, W, window=window),
     lower=_lower_forward,
+    onnx=_onnx_convolve,
 )
 
 
@@ -102,6 +114,15 @@ def _pooling(function: Callable[..., Any], *operands: dict[str, str], **record: 
     return Op(function, *operands, lower=lower, **record)
 
 
+def _onnx_average_pool(writer: Writer, A: Value, window: Window) -> Value:
+    if writer.is_float64:
+        return writer.node("ReduceMean", writer.patches(A, window), axes=(3, 4), keepdims=0)
+    image = window.height, window.width
+    if window == Window.over(image, size=image, stride=image, padding="valid"):
+        return writer.node("GlobalAveragePool", writer.arranged(A, channels_first=True))
+    return writer.slide("AveragePool", A, window, count_include_pad=1)
+
+
 max_pool_gradient = _pooling(
     pooling.max_pool_gradient, {"dout": POOLED, "A": IMAGES, "maximum": POOLED}, {"dA": IMAGES}
 )
@@ -110,6 +131,7 @@ max_pool = _pooling(
     {"A": IMAGES},
     {"out": POOLED},
     gradient=lambda dout, A, out, window: max_pool_gradient(dout, A, out, window=window),
+    onnx=lambda writer, A, window: writer.slide("MaxPool", A, window),
 )
 average_pool_gradient = _pooling(pooling.average_pool_gradient, {"dout": POOLED}, {"dA": IMAGES})
 average_pool = _pooling(
@@ -117,4 +139,5 @@ average_pool = _pooling(
     {"A": IMAGES},
     {"out": POOLED},
     gradient=lambda dout, window: average_pool_gradient(dout, window=window),
+    onnx=_onnx_average_pool,
 )

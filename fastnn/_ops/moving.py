@@ -11,11 +11,16 @@ from .._graph.tensor import Shape, Tensor
 from .._native.splits import Split
 from ..reference import branches as reference
 from .activations import elementwise
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 RESHAPE, COPY_COLUMNS = Split("reshape", rows="X out"), Split("copy_columns", rows="X out")
 
-add = elementwise(reference.add, gradient=lambda d: (d, d))
+add = elementwise(
+    reference.add,
+    gradient=lambda d: (d, d),
+    onnx=lambda writer, *terms: writer.node("Add", *writer.alike(*terms)),
+)
 
 
 def _reshaped(A: Shape, shape: Shape) -> Shape:
@@ -37,6 +42,7 @@ reshape: Op = Op(
     shape_rule=_reshaped,
     gradient=lambda d, A: reshape(d, shape=A.shape[1:]),
     lower=_lower_reshape,
+    onnx=lambda writer, A, shape: writer.reshape(A, 0, *shape),
 )
 
 
@@ -59,6 +65,11 @@ def _lower_concatenate(plan: Planner, *operands: Matrix) -> None:
         plan.add(COPY_COLUMNS, part, out, source=0, target=first, count=part.columns)
 
 
+def _onnx_concatenate(writer: Writer, *parts: Value) -> Value:
+    alike = writer.alike(*parts)
+    return writer.node("Concat", *alike, axis=1 if alike[0].channels_first else -1)
+
+
 concatenate = Op(
     reference.concatenate,
     {"parts": "... columns"},
@@ -66,6 +77,7 @@ concatenate = Op(
     shape_rule=_joined,
     gradient=_parted,
     lower=_lower_concatenate,
+    onnx=_onnx_concatenate,
 )
 
 

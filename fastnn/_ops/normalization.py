@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from .._graph.op import Op
 from .._graph.steps import PerStep
 from .._graph.tensor import Tensor
 from .._native.builds import FACTS
 from .._native.splits import Split
 from ..reference import batchnorm, layernorm
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 BATCH, COLUMNS, ROWS = "... columns", "columns", "... 1"
@@ -73,6 +76,23 @@ def _lower_running(
     plan.add(RUNNING, *operands, rate=rate, pixels=pixels)
 
 
+def is_far_from_zero(mean: np.ndarray, var: np.ndarray, eps: float) -> bool:
+    """Whether a column's mean dwarfs its spread, as with years or dates.
+
+    PyTorch and ONNX Runtime scale Z and the mean before they subtract, which then loses digits.
+    """
+    return bool(np.any(np.abs(mean) > 1000 * np.sqrt(var + eps)))
+
+
+def _onnx_inference(writer: Writer, Z: Value, *arrays: np.ndarray, eps: float) -> Value:
+    gamma, beta, mean, var = arrays
+    if Z.ndim in (2, 4) and not writer.is_float64 and not is_far_from_zero(mean, var, eps):
+        Z = writer.arranged(Z, channels_first=Z.ndim == 4)  # the operator wants them on axis 1
+        return writer.node("BatchNormalization", Z, *arrays, epsilon=eps)
+    centred = writer.node("Sub", writer.arranged(Z, channels_first=False), mean)
+    return writer.node("Add", writer.node("Mul", centred, gamma / np.sqrt(var + eps)), beta)
+
+
 _GIVEN = {"dout": BATCH, "Z": BATCH, "gamma": COLUMNS, "mean": COLUMNS, "var": COLUMNS}
 _GRADIENTS = {"dZ": BATCH, "dgamma": COLUMNS, "dbeta": COLUMNS}
 
@@ -105,6 +125,7 @@ batchnorm_inference = Op(
     {"out": BATCH},
     gradient=_gradient_by(batchnorm_inference_backward),
     lower=_lower_inference,
+    onnx=_onnx_inference,
 )
 
 update_running_statistics = Op(
@@ -126,6 +147,17 @@ def _lower_layer_backward(plan: Planner, *operands: Matrix, eps: float) -> None:
     plan.column_sums(dout, dbeta)
 
 
+def _onnx_layer(writer: Writer, Z: Value, gamma: np.ndarray, beta: np.ndarray, eps: float) -> Value:
+    Z = writer.arranged(Z, channels_first=False)
+    if not writer.is_float64:
+        return writer.node("LayerNormalization", Z, gamma, beta, epsilon=eps)
+    centred = writer.node("Sub", Z, writer.node("ReduceMean", Z, axes=[-1]))
+    var = writer.node("ReduceMean", writer.node("Mul", centred, centred), axes=[-1])
+    spread = writer.node("Sqrt", writer.node("Add", var, eps))
+    # γ goes in before the division, or ONNX Runtime would fuse this back into its operator.
+    return writer.node("Add", writer.node("Div", writer.node("Mul", centred, gamma), spread), beta)
+
+
 layernorm_backward = Op(
     layernorm.layernorm_backward,
     _GIVEN | {"mean": ROWS, "var": ROWS},
@@ -138,4 +170,5 @@ layernorm_forward = Op(
     {"out": BATCH, "mean": ROWS, "var": ROWS},
     gradient=_gradient_by(layernorm_backward),
     lower=lambda plan, *operands, eps: plan.add(LAYER_FORWARD, *operands, eps=eps),
+    onnx=_onnx_layer,
 )

@@ -7,11 +7,8 @@ import math
 import numpy as np
 
 from .._graph.tensor import Shape
-from ..layers import BatchNorm, Conv2D, Layer
 from ..layers.base import BuiltIn
-from ..layers.pooling import Pooling
 from ..model import Sequential
-from ..reference.window import Window
 from ._format import placed
 
 
@@ -39,29 +36,8 @@ def probe_rows(shape: Shape) -> np.ndarray:
     return np.array([rng.normal(0, scale, shape) for scale in (0.1, 1, 30, 1e4)])
 
 
-def input_of(layer: Layer) -> Shape:
-    assert layer.input_shape is not None
-    return layer.input_shape
-
-
 def is_image(shape: Shape) -> bool:
     return len(shape) == 3
-
-
-def is_far_from_zero(layer: BatchNorm) -> bool:
-    """Whether a column's mean dwarfs its spread, as with years or dates.
-
-    PyTorch and ONNX Runtime scale x and the mean before they subtract, which then loses digits.
-    """
-    return bool(np.any(np.abs(layer.running_mean) > 1000 * np.sqrt(layer.running_var + layer.eps)))
-
-
-def window_of(layer: Conv2D | Pooling) -> tuple[Window, tuple[int, int, int, int]]:
-    """The layer's window, and its padding as (top, left, bottom, right)."""
-    window = layer._window(input_of(layer))
-    before = window.top, window.left
-    after = (window.size_y // 2, window.size_x // 2) if layer.padding == "same" else before
-    return window, (*before, *after)
 
 
 def channels_first_order(shape: Shape) -> np.ndarray | None:

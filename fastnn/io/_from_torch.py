@@ -43,15 +43,7 @@ _FOR_IMAGES = (
     extra.ChannelLayerNorm,
     extra.FlattenChannelsLast,
 )
-_WITHOUT_SETTINGS = {
-    nn.ReLU: ours.ReLU,
-    nn.Sigmoid: ours.Sigmoid,
-    nn.Tanh: ours.Tanh,
-    nn.GELU: ours.GELU,
-    nn.SiLU: ours.SiLU,
-    nn.Flatten: ours.Flatten,
-    extra.FlattenChannelsLast: ours.Flatten,
-}
+_FLATTENING = (nn.Flatten, extra.FlattenChannelsLast)
 # Options that fastnn's layers lack, with the values at which they change nothing.
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "groups": (1,),
@@ -115,10 +107,10 @@ def _steps(module: nn.Module) -> Iterator[Any]:
 
 def _require_known(module: Any) -> None:
     kind = type(module)
-    others = (nn.Linear, nn.Dropout, nn.LeakyReLU, extra.Concat, extra.Residual)
+    others = (nn.Linear, nn.Dropout, extra.Concat, extra.Residual)
     if kind in (nn.Softmax, nn.LogSoftmax):
         raise ValueError(f"leave out {kind.__name__}: fastnn's losses and predict_proba apply it")
-    if kind not in (*_FOR_IMAGES, *_NORMS, *_WITHOUT_SETTINGS, *others):
+    if kind not in (*_FOR_IMAGES, *_NORMS, *_FLATTENING, *extra.ACTIVATIONS, *others):
         raise ValueError(
             f"fastnn has no layer like {kind.__name__}. Only a torch.nn.Sequential of PyTorch's "
             "dense, convolution, pooling, normalization, dropout and activation modules converts"
@@ -177,8 +169,11 @@ class _Converter:
 
     def _layer(self, module: Any, shape: Shape, before: Any, after: Any) -> ours.Layer:
         kind = type(module)
-        if kind in _WITHOUT_SETTINGS:
-            return _WITHOUT_SETTINGS[kind]()
+        if activation := extra.ACTIVATIONS.get(kind):
+            names = extra.setting_names(activation)
+            return activation(**{name: getattr(module, theirs) for name, theirs in names})
+        if kind in _FLATTENING:
+            return ours.Flatten()
         if kind in _SLIDING:
             return _sliding(module, before if type(before) in _PADDING else None)
         if kind in _NORMS:
@@ -189,8 +184,6 @@ class _Converter:
             return ours.Dense(module.out_features, bias=module.bias is not None)
         if kind is nn.Dropout:
             return ours.Dropout(module.p)
-        if kind is nn.LeakyReLU:
-            return ours.LeakyReLU(module.negative_slope)
         for branch in module:  # the probe runs without dropout, so it would miss this
             first = next((m for m in _steps(branch) if type(m) is not nn.Flatten), None)
             if type(first) is nn.Dropout and first.inplace and first.p > 0:

@@ -14,18 +14,13 @@ import numpy as np
 import torch
 
 from .. import layers as ours
+from .._graph.tensor import Shape
+from .._ops.normalization import is_far_from_zero
 from ..layers.branches import Branching
 from ..layers.pooling import Pooling
 from ..model import Sequential
 from . import _torch_modules as extra
-from ._exchange import (
-    channels_first_order,
-    input_of,
-    is_far_from_zero,
-    is_image,
-    require_convertible,
-    window_of,
-)
+from ._exchange import channels_first_order, is_image, require_convertible
 from ._torch_probe import require_same_function
 
 nn = torch.nn
@@ -47,12 +42,17 @@ def _chain(chain: Sequence[ours.Layer]) -> nn.Sequential:
         _copy_weights(layer, new[-1], order)
         if isinstance(layer, ours.Dense):
             order = None
-        elif isinstance(layer, ours.Flatten) and is_image(input_of(layer)):
-            order = channels_first_order(input_of(layer))
+        elif isinstance(layer, ours.Flatten) and is_image(_input_of(layer)):
+            order = channels_first_order(_input_of(layer))
             if order is not None and not _reaches_dense(chain[position:]):
                 new, order = [extra.FlattenChannelsLast()], None
         modules += new
     return nn.Sequential(*modules)
+
+
+def _input_of(layer: ours.Layer) -> Shape:
+    assert layer.input_shape is not None
+    return layer.input_shape
 
 
 def _reaches_dense(chain: Sequence[ours.Layer]) -> bool:
@@ -61,7 +61,7 @@ def _reaches_dense(chain: Sequence[ours.Layer]) -> bool:
 
 
 def _modules(layer: ours.Layer) -> list[nn.Module]:
-    shape = input_of(layer)
+    shape = _input_of(layer)
     match layer:
         case ours.Dense():
             return [nn.Linear(shape[0], layer.units, layer.bias)]
@@ -80,28 +80,31 @@ def _modules(layer: ours.Layer) -> list[nn.Module]:
             return [nn.Flatten()]
         case ours.BatchNorm() if len(shape) in (1, 3):
             batch_norm = nn.BatchNorm2d if is_image(shape) else nn.BatchNorm1d
-            kind = extra.CentredBatchNorm if is_far_from_zero(layer) else batch_norm
+            is_far = is_far_from_zero(layer.running_mean, layer.running_var, layer.eps)
+            kind = extra.CentredBatchNorm if is_far else batch_norm
             return [kind(shape[-1], layer.eps, layer.update_rate)]
         case ours.LayerNorm():
             layer_norm = extra.ChannelLayerNorm if is_image(shape) else nn.LayerNorm
             return [layer_norm(shape[-1], layer.eps)]
         case ours.Dropout():
             return [nn.Dropout(layer.p)]
-        case ours.LeakyReLU():
-            return [nn.LeakyReLU(layer.slope)]
         case ours.Concat():
             return [extra.Concat(map(_chain, layer.branches))]
         case ours.Residual():
             return [extra.Residual(map(_chain, layer.branches))]
-    for name in ("ReLU", "Sigmoid", "Tanh", "GELU", "SiLU"):
-        if isinstance(layer, getattr(ours, name)):
-            return [getattr(nn, name)()]
+    for counterpart, activation in extra.ACTIVATIONS.items():
+        if isinstance(layer, activation):
+            names = extra.setting_names(activation)
+            return [counterpart(**{theirs: getattr(layer, name) for name, theirs in names})]
     raise ValueError(f"cannot convert {layer!r} on rows of shape {shape} to PyTorch")
 
 
 def _sliding(layer: ours.Conv2D | Pooling, fill: float = 0.0) -> tuple[list[nn.Module], dict]:
     """A padding module if one is needed, and the options of the module that follows it."""
-    window, (top, left, bottom, right) = window_of(layer)
+    window = layer._window(_input_of(layer))
+    top, left = bottom, right = window.top, window.left
+    if layer.padding == "same":
+        bottom, right = window.size_y // 2, window.size_x // 2
     options: dict[str, Any] = {
         "kernel_size": (window.size_y, window.size_x),
         "stride": (window.stride_y, window.stride_x),

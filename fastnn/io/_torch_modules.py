@@ -1,9 +1,14 @@
-"""The few layers that `torch.nn` lacks. A module pickled by `torch.save` names this file."""
+"""The few layers that `torch.nn` lacks, and its names for ours.
+
+A module pickled by `torch.save` names this file.
+"""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+
+from ..layers import activations
 
 
 class Concat(nn.ModuleList):
@@ -58,3 +63,15 @@ ARRAY_NAMES = {
     "running_mean": "running_mean",
     "running_var": "running_var",
 }
+
+# PyTorch's class for each activation that it has by the same name, and ours.
+ACTIVATIONS = {
+    getattr(nn, kind.__name__): kind
+    for kind in activations.ACTIVATIONS.values()
+    if hasattr(nn, kind.__name__)
+}
+
+
+def setting_names(kind: type[activations.Activation]) -> list[tuple[str, str]]:
+    """Our name and PyTorch's, for each setting of an activation."""
+    return [(name, {"slope": "negative_slope"}.get(name, name)) for name in kind._setting_names()]

@@ -17,9 +17,12 @@ __all__ = ["GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Tanh"]
 class Activation(BuiltIn):
     _op: ClassVar[Op]
 
+    @classmethod
+    def _setting_names(cls) -> list[str]:
+        return [name for name in cls._checks if name != "trainable"]
+
     def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
-        settings = {name: getattr(self, name) for name in self._checks if name != "trainable"}
-        return self._op(Z, **settings)
+        return self._op(Z, **{name: getattr(self, name) for name in self._setting_names()})
 
 
 class ReLU(Activation):

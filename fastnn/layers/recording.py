@@ -52,6 +52,10 @@ class Recording(Graph):
             record()
         self.afterwards = []
 
+    def nodes_of(self, layer: Layer) -> list[Node]:
+        """Those of its forward pass, with those of any layers inside it."""
+        return self._spans[id(layer)][2]
+
     def tensors_of(self, layer: Layer) -> dict[str, Tensor]:
         """Its input and output with their gradients, and any statistics or mask that it used."""
         x, out, nodes = self._spans[id(layer)]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from io_networks import NETWORKS, Noisy, Standardizing, data_for, far_from_zero, trained
 
 import fastnn as nn
+from fastnn._ops import OPS
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -114,3 +115,19 @@ def test_refusals_leave_no_file(tmp_path):
     with pytest.raises(ValueError, match="layers.0.branches.0.0 to ONNX: Noisy"):
         model.build(3).to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_op_without_a_form_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(OPS["tanh_forward"], "onnx", None)
+    model = nn.Sequential([nn.Dense(2), nn.Residual(nn.Tanh())]).build(3)
+    with pytest.raises(ValueError, match="layers.1.branches.0.0 to ONNX: tanh_forward has no"):
+        model.to_onnx(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_nodes_are_named_after_their_layers(path):
+    layers = [nn.Residual([nn.Dropout(), nn.ReLU()]), nn.GlobalAvgPool2D(), nn.Dense(2)]
+    nn.Sequential(layers).build((5, 4, 3)).to_onnx(path)
+    names = [node.name.rpartition("_")[0] for node in onnx.load(path).graph.node]
+    assert names[:2] == ["layers.0.branches.0.1/Relu", "layers.0/Add"]
+    assert {"layers.1/GlobalAveragePool", "layers.2/Gemm"} <= set(names)
