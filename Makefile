@@ -37,8 +37,11 @@ wheel: $(VENV)/has-wheel
 	"$(BIN)/python" -m build
 	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir wheelhouse dist/*.whl
 
-docs: build $(VENV)/has-plot
-	"$(BIN)/python" docs/generate_api.py
+# From scratch, because Sphinx warns only about the pages that it reads again.
+docs: build $(VENV)/has-plot $(VENV)/has-docs
+	rm -rf build/docs
+	"$(BIN)/python" -m sphinx --quiet --fail-on-warning --conf-dir docs . build/docs
+	@echo "Open build/docs/README.html"
 
 clean:
 	rm -rf build dist wheelhouse *.egg-info fastnn/_native/*.so

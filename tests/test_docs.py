@@ -1,10 +1,7 @@
-"""The documentation's code runs, its links lead somewhere, and its reference is complete."""
+"""The documentation's code runs, and its links lead somewhere."""
 
-import inspect
 import re
-import runpy
 import sys
-from importlib import import_module
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,7 +10,7 @@ import pytest
 import fastnn as nn
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob(".ci/*.md"), *ROOT.glob("docs/**/*.md")])
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # A page that needs one of these is skipped where it is not installed.
 OPTIONAL = {"dask", "distributed", "matplotlib", "onnx", "onnxruntime", "pandas", "polars", "torch"}
@@ -94,22 +91,7 @@ def test_the_link_checker_finds_missing_files_and_headings(tmp_path):
     assert broken_links(page) == ["b.md", "#three"]
 
 
-def test_the_reference_covers_every_public_name(tmp_path, monkeypatch):
-    pytest.importorskip("matplotlib")
-    monkeypatch.setattr(sys, "argv", ["generate_api.py", str(tmp_path / "api.md")])
-    runpy.run_path(str(ROOT / "docs" / "generate_api.py"), run_name="__main__")
-    text = (tmp_path / "api.md").read_text(encoding="utf-8")
-
-    exported = [getattr(nn, name) for name in nn.__all__]
-    modules = [nn, import_module("fastnn.inspection"), *filter(inspect.ismodule, exported)]
-    sections = {part.partition("`")[0]: part for part in text.split("\n## `")}
-    for module in modules:
-        for name in module.__all__:
-            thing = getattr(module, name)
-            if not inspect.ismodule(thing):
-                home = "fastnn" if getattr(nn, name, None) is thing else module.__name__
-                assert f"### `{name}`" in sections[home]
-                assert thing.__doc__, f"{module.__name__}.{name} has no docstring"
-    for name in dir(nn.Sequential):
-        assert name.startswith("_") or re.search(rf"\*\*`{name}[(`]", text), name
-    assert " at 0x" not in text and broken_links(tmp_path / "api.md") == []
+def test_every_public_method_of_a_model_has_a_docstring():
+    """The reference leaves out those that have none. `make docs` checks the modules' names."""
+    public = [name for name in dir(nn.Sequential) if not name.startswith("_")]
+    assert [name for name in public if not getattr(nn.Sequential, name).__doc__] == []
