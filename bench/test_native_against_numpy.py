@@ -1,44 +1,44 @@
-"""`pytest bench`: the native backend against the NumPy one, grouped by kernel and by network."""
+"""`make bench`: each op's kernel against its reference, and the two backends on whole networks."""
 
 import numpy as np
 import pytest
+from op_cases import DIRECT, by_reference, direct_call, draw
 
-from bench.kernels import KERNELS, fastnn_calls, operands
 from bench.networks import NETWORKS
 from bench.sides.with_fastnn import trainer
-from fastnn import kernels, reference
+from fastnn._ops import OPS
+from fastnn.reference.window import Window
 
-BACKENDS = {"native": kernels, "numpy": reference}
-CASES = {
-    f"{kernel} {'x'.join(map(str, shape))}": (kernel, shape)
-    for kernel, (shapes, _) in KERNELS.items()
-    for shape in shapes
-}
+pytestmark = pytest.mark.parametrize("backend", ["native", "numpy"])
 
 
-@pytest.mark.benchmark(max_time=0.2)
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("case", CASES)
-def test_kernel(benchmark, case, backend):
-    kernel, shape = CASES[case]
-    arrays = operands(shape)
-    benchmark.group = f"kernel: {case}"
-    results = benchmark(fastnn_calls(BACKENDS[backend], *arrays)[kernel])
-    assert_same_results(results, fastnn_calls(reference, *arrays)[kernel]())
+def typical_case(name):
+    """A batch of 256 rows of 256 values, or of 32 images of 14×14 pixels with 32 channels."""
+    if "window" not in OPS[name].asks:
+        return draw(name, 256, 256, "float32", inputs=256)
+    geometry = (2, 2, "valid") if "pool" in name else (3, 1, "same")
+    settings = {"window": Window.over((14, 14), *geometry)}
+    return draw(name, 32, 32, "float32", settings=settings, samples=32, filters=32)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.benchmark(max_time=0.5)
+@pytest.mark.parametrize("name", DIRECT)
+def test_op(benchmark, name, backend):
+    case = typical_case(name)
+    native, settings = direct_call(case), case.plain_settings()
+    for found, exact in zip(native(), by_reference(case), strict=True):
+        np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-3)
+
+    def numpy():
+        return case.op.reference(*case.inputs, **settings)
+
+    benchmark.group = name
+    benchmark(native if backend == "native" else numpy)
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_epoch(benchmark, name, backend):
-    network = NETWORKS[name]
-    fit = trainer(network, backend)
+    fit = trainer(NETWORKS[name], backend)
     first_loss = fit(1)
-    benchmark.group = f"network: {name}, an epoch of {network.steps} steps"
+    benchmark.group = f"an epoch of {name}"
     assert benchmark.pedantic(fit, args=(1,), rounds=5) < first_loss
-
-
-def assert_same_results(results, expected):
-    if not isinstance(results, tuple):
-        results, expected = (results,), (expected,)
-    for result, array in zip(results, expected, strict=True):
-        np.testing.assert_allclose(result, array, rtol=1e-4, atol=1e-3)

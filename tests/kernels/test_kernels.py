@@ -1,32 +1,20 @@
-"""The compiled kernels against the reference; test_builds.py runs this on each build."""
+"""The public kernels, and their accuracy. native/test_builds.py runs this on each build."""
 
 import inspect
 import math
 
 import numpy as np
 import pytest
-from kernel_cases import DTYPES, NAMES, assert_same_bits, case, change_floats, results
+from kernel_cases import NAMES, case, change_floats, results
+from op_cases import DTYPES, SIZES, assert_close, assert_same_bits
 
 from fastnn import kernels, reference
-from fastnn._compiler import threads as _threads
-
-# Either side of a vector, a tile, a strip, a task and a block of the product, for every build.
-ROWS = [1, 2, 3, 5, 6, 7, 8, 9, 13, 23, 25, 49, 65, 257, 515]
-COLUMNS = [1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 31, 33, 48, 63, 64, 65, 80, 127, 129]
-SIZES = [(ROWS[i * 7 % len(ROWS)], columns) for i, columns in enumerate(COLUMNS)]
-SIZES += [(rows, COLUMNS[-1 - i]) for i, rows in enumerate(ROWS)] + [(2100, 5)]
+from fastnn._compiler import threads
 
 
 def assert_agrees(name, arguments, options, dtype):
-    """Within 40 roundings of the largest value, of the reference computed in float64."""
     exact = results(reference, name, change_floats(np.float64, arguments), options)
-    for found, expected in zip(results(kernels, name, arguments, options), exact, strict=True):
-        assert np.shape(found) == np.shape(expected)
-        if isinstance(found, np.ndarray):
-            assert found.dtype == (bool if expected.dtype == bool else dtype)
-        # A loss's gradient is small because it is divided by the number of rows.
-        scale = max(np.abs(expected).max(), 1 / np.size(expected) if "loss" in name else 1)
-        np.testing.assert_allclose(found, expected, rtol=0, atol=40 * np.finfo(dtype).eps * scale)
+    assert_close(results(kernels, name, arguments, options), exact, dtype, name)
 
 
 def test_the_functions_are_those_of_the_reference():
@@ -40,7 +28,8 @@ def test_the_functions_are_those_of_the_reference():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", NAMES)
 def test_agrees_with_the_reference(name, dtype):
-    for size in SIZES[:: 3 if "2d" in name else 1]:
+    """The arguments reach the op, which ops/test_lowerings.py tries at many more sizes."""
+    for size in SIZES[::5]:
         assert_agrees(name, *case(name, *size, dtype), dtype)
 
 
@@ -95,16 +84,14 @@ def test_pooling_windows_that_lie_side_by_side(size, padding, image):
     assert_exact("maxpool2d_backward", dout, A, size, padding=padding)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", NAMES)
-def test_the_same_bits_on_any_number_of_threads(name, dtype, monkeypatch):
-    for size in [(2, 3), (49, 129), (1103, 24)]:
-        call = case(name, *size, dtype)
-        monkeypatch.setattr(_threads, "forced", 1)
+def test_real_threads_give_the_same_bits(name, monkeypatch):
+    """ops/test_splits.py only plays them, and so cannot see them meet in scratch memory."""
+    for call in (case(name, 49, 129, "float32"), case(name, 1103, 24, "float64")):
+        monkeypatch.setattr(threads, "forced", 1)
         expected = results(kernels, name, *call)
-        for threads in (2, 5):
-            monkeypatch.setattr(_threads, "forced", threads)
-            assert_same_bits(results(kernels, name, *call), expected)
+        monkeypatch.setattr(threads, "forced", 5)
+        assert_same_bits(results(kernels, name, *call), expected)
 
 
 @pytest.mark.parametrize("seed", [0, 2**32 + 1, 2**53, 2**53 + 1, 2**64 - 1])

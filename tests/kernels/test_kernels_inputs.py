@@ -4,7 +4,8 @@ import contextlib
 
 import numpy as np
 import pytest
-from kernel_cases import NAMES, assert_same_bits, case, change_floats, results
+from kernel_cases import NAMES, case, change_floats, results
+from op_cases import assert_same_bits
 
 from fastnn import kernels
 

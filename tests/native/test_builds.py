@@ -28,6 +28,7 @@ def test_each_build_passes_the_kernel_tests(isa):
     if isa != ISA:
         code, output = run(
             *(sys.executable, "-m", "pytest", "-qx", TESTS / "kernels" / "test_kernels.py"),
+            TESTS / "ops" / "test_lowerings.py",
             TESTS / "native" / "test_skipping_zeros.py",
             FASTNN_ISA=isa,
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",

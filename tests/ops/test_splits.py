@@ -1,0 +1,115 @@
+"""Every declared split gives the bits of one thread, when one thread plays several in reverse."""
+
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import cycle
+
+import numpy as np
+import pytest
+from model_helpers import state, threads
+from op_cases import DIRECT, DTYPES, LOWERED, assert_same_bits, direct_call, draw, in_a_graph
+
+import fastnn as nn
+from fastnn._compiler.planner import Planner
+from fastnn._compiler.program import Program
+from fastnn._compiler.schedule import Schedule
+from fastnn._native.splits import Split
+from fastnn._ops import losses, updates
+
+PLAYED = 3
+# Rows, columns and inputs.
+SIZES = [(2, 3, 1), (49, 129, 17), (33, 20, 70), (131, 70, 90), (1103, 40, 33)]
+# For what only a whole step does: the hidden layers, the shape of a row, and the batch size.
+NETWORKS = {
+    "bundles": (lambda: [nn.Dense(7), nn.ReLU()], (3,), 600),
+    "a wide input": (lambda: [nn.Dense(40), nn.Tanh()], (700,), 50),
+    "many images": (lambda: [nn.Conv2D(4, 3), nn.Flatten()], (8, 8, 1), 24),
+}
+
+
+@contextmanager
+def noting(shared):
+    """Adds to `shared` each split that is compiled into a stage with more than one task."""
+    laid_out = Program.laid_out
+
+    def note(program):
+        for stage in program.stages:
+            units = (stage.extent or program.plan.graph.rows) / stage.unit
+            several = min(units, stage.tasks or PLAYED, stage.most_threads) > 1
+            shared.update(c.split for c in stage.calls if several or is_one_task(c.split))
+        return laid_out(program)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Program, "laid_out", note)
+        yield
+
+
+def is_one_task(split):
+    return "alone" in split.shares or split is losses.TALLY  # whose operand is one number
+
+
+def by_alternatives(case):
+    """Where a lowering offers a choice, takes the last, as it might after other ops."""
+    add = Schedule.add
+
+    def add_last(schedule, splits, *operands, **settings):
+        add(schedule, splits if isinstance(splits, Split) else splits[-1], *operands, **settings)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Schedule, "add", add_last)
+        patch.setattr(Planner, "by_columns", lambda plan, gradient: True)
+        return in_a_graph(case)
+
+
+def trained(name):
+    layers, shape, rows = NETWORKS[name]
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(rows + 3, *shape)), rng.integers(3, size=rows + 3)
+    model = nn.Sequential([*layers(), nn.Dense(3)], seed=0)
+    history = model.fit(X, y, loss="cross_entropy", optimizer=nn.SGD(0.1), batch_size=rows)
+    return [state(model), model.predict(X), np.array(history["loss"])]
+
+
+def runs_of(name):
+    if name in NETWORKS:
+        yield partial(trained, name)
+        return
+    for (*size, inputs), dtype in zip(SIZES, cycle(DTYPES)):
+        case = draw(name, *size, dtype, inputs=inputs)
+        yield partial(in_a_graph, case)
+        yield partial(by_alternatives, case)
+        if name in DIRECT:
+            yield lambda case=case: direct_call(case)()
+
+
+def check(name):
+    """Compares the bits, and returns the splits that this put to the test."""
+    shared = set()
+    for run in runs_of(name):
+        with threads(1):
+            expected = run()
+        with threads(-PLAYED), noting(shared):
+            assert_same_bits(run(), expected)
+    return shared
+
+
+checked = cache(check)
+
+
+@pytest.mark.parametrize("name", [*LOWERED, *NETWORKS])
+def test_tasks_in_reverse_give_the_same_bits(name):
+    assert checked(name)
+
+
+def test_every_split_was_put_to_the_test():
+    shared = set().union(*map(checked, [*LOWERED, *NETWORKS]))
+    missed = [split for split in Split.every if split not in shared]
+    assert not missed, f"add a size or a network that shares these out: {missed}"
+
+
+def test_a_wrong_split_is_noticed(monkeypatch):
+    monkeypatch.setattr(Split, "every", [])
+    # A unit's weights are a column, so a thread with some of the rows sees only part of its length.
+    monkeypatch.setattr(updates, "MAX_NORM", Split("max_norm", rows="Wt"))
+    with pytest.raises(AssertionError, match="not equal"):
+        check("max_norm")
