@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastnn as nn
-from fastnn._data.reading import reading as _data
+from fastnn._data import reading as _data
 
 X = np.random.default_rng(0).integers(0, 4, (50, 5)).astype(np.float32)
 y = np.arange(50) % 3
