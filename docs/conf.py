@@ -3,6 +3,7 @@
 import inspect
 import re
 
+from sphinx.ext import napoleon
 from sphinx.util.inspect import stringify_signature
 from sphinx.util.logging import getLogger
 
@@ -10,19 +11,19 @@ import fastnn
 import fastnn.inspection
 
 project, release = "fastnn", fastnn.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 root_doc = "README"
 include_patterns = ["*.md", ".ci/*.md", "docs/**"]
 exclude_patterns = [".git", ".venv*", "build"]
 myst_heading_anchors = 4
+smartquotes = False
 
 default_role = "code"  # docstrings quote code as Markdown does
 add_module_names = False
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
-napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -54,7 +55,7 @@ def listed_elsewhere(module):
 
 def add_directives(app, page, source):
     """They are added here so that the pages stay plain Markdown in the repository."""
-    if page.endswith("README"):  # the pages in its table make the menu
+    if page in ("README", "docs/lessons/README"):  # the pages in its table make the menu
         rows = "".join(re.findall(r"(?m)^\|.*", source[0]))
         pages = "\n".join(re.findall(r"\]\(([\w./-]+)\.md\)", rows))
         source[0] += f"\n```{{toctree}}\n:hidden:\n{pages}\n```\n"
@@ -84,8 +85,10 @@ def take_signature_from_init(app, what, name, thing, options, signature, returns
         return stringify_signature(init, show_annotation=False), None
 
 
-def escape_bars(app, what, name, thing, options, lines):
-    """Outside code, reStructuredText would take |W| for a substitution."""
+def to_restructured_text(app, what, name, thing, options, lines):
+    # As an extension, napoleon would also take a property's words before a colon for its type.
+    lines[:] = napoleon.NumpyDocstring(lines, napoleon.Config(napoleon_use_ivar=True)).lines()
+    # Outside code, |W| would be a substitution.
     lines[:] = [re.sub(r"(`[^`]*`)|\|", lambda found: found[1] or r"\|", line) for line in lines]
 
 
@@ -103,5 +106,5 @@ def setup(app):
     app.connect("autodoc-skip-member", skip_foreign_members)
     app.connect("autodoc-process-bases", show_public_base)
     app.connect("autodoc-process-signature", take_signature_from_init)
-    app.connect("autodoc-process-docstring", escape_bars)
+    app.connect("autodoc-process-docstring", to_restructured_text)
     app.connect("env-check-consistency", check_reference)
