@@ -87,7 +87,7 @@ def take_signature_from_init(app, what, name, thing, options, signature, returns
 
 def to_restructured_text(app, what, name, thing, options, lines):
     # As an extension, napoleon would also take a property's words before a colon for its type.
-    lines[:] = napoleon.NumpyDocstring(lines, napoleon.Config(napoleon_use_ivar=True)).lines()
+    lines[:] = napoleon.NumpyDocstring(lines).lines()
     # Outside code, |W| would be a substitution.
     lines[:] = [re.sub(r"(`[^`]*`)|\|", lambda found: found[1] or r"\|", line) for line in lines]
 
