@@ -149,6 +149,7 @@ def test_the_callers_arrays_are_neither_changed_nor_kept(first, backend):
 
 
 def peak_bytes(action):
+    action()  # a process pays some costs once, such as imports, and they are no copies of the data
     tracemalloc.start()
     try:
         action()
