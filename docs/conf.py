@@ -42,8 +42,9 @@ autodoc_default_options = {
     "members": True,
     "special-members": "__call__",
     "show-inheritance": True,
-    # A class lists what it inherits, up to the first base that has an entry of its own.
-    "inherited-members": ",".join(cls.__name__ for cls in CLASSES),
+    # A class lists what it inherits, up to the first base that has an entry of its own or is
+    # for fastnn's own use.
+    "inherited-members": ",".join(["Stateful", *(cls.__name__ for cls in CLASSES)]),
 }
 
 

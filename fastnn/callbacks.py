@@ -6,11 +6,10 @@ import math
 from typing import TYPE_CHECKING
 
 from ._checks import below_one, flag, not_negative, whole_number
-from ._train.store import Snapshot
-from ._train.trainer import BACK_ONE_EPOCH
 from .history import History
 
 if TYPE_CHECKING:
+    from ._train.store import Snapshot
     from .model import Sequential
 
 __all__ = ["Callback", "EarlyStopping", "ReduceLROnPlateau"]
@@ -32,8 +31,9 @@ class Callback:
     def on_fit_end(self, model: Sequential, history: History) -> None:
         """Called after the last epoch, unless an exception ended training."""
 
-    def _on_divergence(self, model: Sequential, history: History, error: Exception) -> None:
-        pass
+    def _on_divergence(self, model: Sequential, history: History) -> str | None:
+        """If this moves the model, it says where to."""
+        return None
 
 
 class Watcher(Callback):
@@ -105,7 +105,7 @@ class EarlyStopping(Watcher):
         if self._observe(history):
             history.best_epoch = history.epochs
             if self.restore_best:
-                self._best = model._network.store.snapshot(self._best)
+                self._best = model.take_snapshot(self._best)
         return self._waited >= max(1, self.patience)
 
     def on_fit_end(self, model: Sequential, history: History) -> None:
@@ -119,17 +119,16 @@ class EarlyStopping(Watcher):
                 "this model has no best epoch to go back to: one is kept only with restore_best, "
                 "and only from a fit that was cut short"
             )
-        model._network.guard.allow_change("the model")
         if self._optimizer is not model.optimizer:
             raise RuntimeError("the model has trained with another optimizer since its best epoch")
-        model._network.store.restore(self._best)
+        model.restore_snapshot(self._best)
         self._best = None
 
-    def _on_divergence(self, model: Sequential, history: History, error: Exception) -> None:
-        if self._best is not None:
-            self.restore(model)
-            back = f"The model is back at its best epoch, {history.best_epoch}"
-            error.args = (str(error).replace(BACK_ONE_EPOCH, back),)
+    def _on_divergence(self, model: Sequential, history: History) -> str | None:
+        if self._best is None:
+            return None
+        self.restore(model)
+        return f"The model is back at its best epoch, {history.best_epoch}"
 
 
 class ReduceLROnPlateau(Watcher):
@@ -157,4 +156,6 @@ class ReduceLROnPlateau(Watcher):
         if self._waited >= max(1, self.patience):
             self._waited = 0
             if (rate := model.learning_rate) > self.min_lr:
-                model._network.store.progress.rate_scale *= max(self.factor, self.min_lr / rate)
+                progress = model.get_state().progress
+                progress.rate_scale *= max(self.factor, self.min_lr / rate)
+                model.update_state(progress=progress)

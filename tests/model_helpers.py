@@ -128,4 +128,4 @@ def block(units):
 
 def is_bundled(model):
     """Whether the last `fit` ran on bundles of samples."""
-    return any(m.bundle for m in model._last_trainer.runner.program.plan.temporaries)
+    return any(m.bundle for m in model._learner._trainer.runner.program.plan.temporaries)

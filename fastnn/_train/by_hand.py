@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from .._data.reading import as_rows, check_range
+from .._data.sources import Source
 from .._graph import steps
 from ..optimizers import Optimizer
 from ..regularizers import Regularizer
@@ -58,47 +62,75 @@ class Passes:
         return self.runner.read(self.graph.gradients[self.x])
 
 
-class Freshness:
-    """Whether the gradients belong to the last forward pass, and no step has used them yet."""
+class ByHand:
+    """The last passes, and whether their gradients are fresh: not outdated, and not yet used."""
 
     def __init__(self, network: Network) -> None:
-        self.guard, self.store = network.guard, network.store
+        self.network = network
+        self.forget()
+
+    def forget(self) -> None:
+        self.last: Passes | None = None
         self.differentiated: Passes | None = None
         self.problem, self.checksum, self.steps_at_forward = NO_BACKWARD, 0, 0
 
-    def can_follow(self, passes: Passes) -> bool:
-        """Whether a backward pass would meet the weights and settings that the forward one had."""
-        now = self.guard.version, self.store.progress.steps
-        return now == (passes.key[0], self.steps_at_forward)
-
-    def after_forward(self, passes: Passes) -> None:
-        self.steps_at_forward = self.store.progress.steps
+    def forward(self, inputs: Source, training: bool) -> np.ndarray:
+        network, passes, self.last = self.network, self.last, None
+        if passes is None or passes.key != (network.guard.version, inputs.rows, training):
+            passes = Passes(network, inputs.rows, training)
+        self.steps_at_forward = network.store.progress.steps
         # A look at other rows in inference mode leaves a training pass's gradients good.
-        last = self.differentiated
-        if not (last and last.graph.training and not passes.graph.training):
+        if training or not (self.differentiated and self.differentiated.graph.training):
             self._expire(NO_BACKWARD)
+        out = passes.forward(inputs.take(slice(None)))
+        self.last = passes
+        if training:
+            network.input_names = network.input_names or inputs.names
+        return out
 
-    def after_backward(self, passes: Passes) -> None:
+    def backward(self, dout: Any) -> np.ndarray:
+        network, passes = self.network, self.last
+        if (
+            passes is None
+            or passes.key[0] != network.guard.version
+            or self.steps_at_forward != network.store.progress.steps
+        ):
+            raise RuntimeError(
+                "call forward first, and take no step and change no setting before backward"
+            )
+        gradient = as_rows("dout", dout)
+        got, expected = (gradient.rows, *gradient.shape), (passes.graph.rows, *passes.out.shape[1:])
+        if got != expected:
+            raise ValueError(f"dout has shape {got}, but the output had {expected}")
+        check_range("dout", gradient, network.dtype)
+        dX = passes.backward(gradient.take(slice(None)))
         self.differentiated = passes
+        return dX
+
+    def passes_for_step(self) -> Passes:
+        if self.last is None:
+            raise RuntimeError("call forward and backward before step")
+        return self.differentiated or self.last
 
     def after_step(self) -> None:
         self._expire(USED_UP)
 
-    def require(self) -> None:
+    def require_fresh_gradients(self) -> None:
         """Gradients that the user has written are fresh too."""
         if self.differentiated:
             return self.differentiated.require_learning()
-        written = self.problem is USED_UP and any(p.gradient_seen for p in self.store.parameters)
+        parameters = self.network.store.parameters
+        written = self.problem is USED_UP and any(p.gradient_seen for p in parameters)
         if not (written or self._checksum() != self.checksum):
             raise RuntimeError(self.problem)
 
     def _expire(self, problem: str) -> None:
         self.differentiated, self.problem, self.checksum = None, problem, self._checksum()
-        for parameter in self.store.parameters:
+        for parameter in self.network.store.parameters:
             parameter.gradient_seen = False
 
     def _checksum(self) -> int:
-        return int(self.store.gradients.view(np.uint64).sum())
+        return int(self.network.store.gradients.view(np.uint64).sum())
 
 
 class Update:

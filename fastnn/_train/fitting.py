@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from .._data.sources import Dataset
 from ..callbacks import Callback
 from ..history import History
 from .inference import OutputError
+from .learner import Learner
 from .metrics import Metric, evaluate
+from .outputs import require_unsquashed
 from .statistics import replace_stale_averages
-from .trainer import DivergenceError, Trainer, diverged
+from .step import require_reach
+from .trainer import BACK_ONE_EPOCH, DivergenceError, FitOptions, Trainer, diverged
 
-if TYPE_CHECKING:
-    from ..model import Sequential
+
+class Oversight(NamedTuple):
+    """What happens between epochs. `model` is only handed to the callbacks."""
+
+    metrics: dict[str, Metric]
+    validation: Dataset | None
+    callbacks: list[Callback]
+    model: Any
+    verbose: bool
 
 
 def as_callbacks(callbacks: Callback | Iterable[Callback] | None) -> list[Callback]:
@@ -53,7 +63,7 @@ class ProgressBar:
             self.bar.close()
 
 
-def new_history(metrics: dict[str, Metric], validated: bool) -> History:
+def _new_history(metrics: dict[str, Metric], validated: bool) -> History:
     names = ["loss", "penalty", *metrics]
     names += [f"val_{name}" for name in ("loss", *metrics)] if validated else []
     if len(set(names)) < len(names):
@@ -61,29 +71,53 @@ def new_history(metrics: dict[str, Metric], validated: bool) -> History:
     return History({name: [] for name in names})
 
 
-def run_epochs(
-    model: Sequential,
-    trainer: Trainer,
-    data: Dataset,
-    validation: Dataset | None,
-    epochs: int,
-    callbacks: list[Callback],
-    verbose: Any,
+def fit(
+    learner: Learner, options: FitOptions, data: Dataset, epochs: int, oversight: Oversight
+) -> History:
+    network, validation = learner.network, oversight.validation
+    network.require_training_rows(min(options.batch_size, data.rows))
+    require_unsquashed(network, options.loss)
+    require_reach(network, options.optimizer, options.regularizer)
+    network.build(data.inputs.shape)
+    history = _new_history(oversight.metrics, validation is not None)
+    if oversight.callbacks:
+        history._measured_on = tuple(d.checksum() for d in (data, validation) if d)
+
+    def start() -> Trainer:
+        learner.use_optimizer(options.optimizer)
+        learner.loss, learner.regularizer = options.loss, options.regularizer
+        learner.metrics, learner.history = oversight.metrics, history
+        learner.by_hand.forget()
+        network.input_names, network.output_names = network.names_after(data)
+        trainer = learner.trainer(options, data)
+        for callback in oversight.callbacks:
+            callback.on_fit_start(oversight.model, history)
+        return trainer
+
+    _run_epochs(learner, learner.or_undo(start), data, epochs, oversight)
+    for callback in oversight.callbacks:
+        callback.on_fit_end(oversight.model, history)
+    return history
+
+
+def _run_epochs(
+    learner: Learner, trainer: Trainer, data: Dataset, epochs: int, oversight: Oversight
 ) -> None:
-    recipe, metrics, history = trainer.recipe, model._metrics, model.history
-    network, settled_at = model._network, model.steps
+    metrics, validation, callbacks, model, verbose = oversight
+    network, options, history = learner.network, trainer.options, learner.history
+    settled_at = network.store.progress.steps
 
     def settle_statistics() -> None:
         nonlocal settled_at
-        if model.steps != settled_at and not network.store.set_aside:
-            replace_stale_averages(network, data, recipe.batch_size)
-        settled_at = model.steps
+        if network.store.progress.steps != settled_at and not network.store.set_aside:
+            replace_stale_averages(network, data, options.batch_size)
+        settled_at = network.store.progress.steps
 
     def measure() -> dict[str, float]:
-        scores = evaluate(model._predictor(), data, recipe.loss, metrics) if metrics else {}
+        scores = evaluate(learner.predictor(), data, options.loss, metrics) if metrics else {}
         scores.pop("loss", None)
         if validation is not None:
-            held_out = evaluate(model._predictor(), validation, recipe.loss, metrics, "X_val")
+            held_out = evaluate(learner.predictor(), validation, options.loss, metrics, "X_val")
             scores |= {f"val_{name}": value for name, value in held_out.items()}
         return scores
 
@@ -97,11 +131,11 @@ def run_epochs(
             raise diverged(history.epochs + 1, str(error)) from None
 
     watched = bool(metrics or callbacks or validation)
-    with closing(ProgressBar(epochs, trainer.batches.total, bool(verbose))) as bar:
+    with closing(ProgressBar(epochs, trainer.batches.total, verbose)) as bar:
         try:
             while history.epochs < epochs and history.stopped_epoch is None:
                 if trainer.key[0] != network.standing():  # a callback changed a layer
-                    trainer = model._trainer(recipe, data)
+                    trainer = learner.trainer(options, data)
                 count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
                 with trainer.runner.bound(data):
                     trainer.train(count, history, bar.advance)
@@ -117,11 +151,10 @@ def run_epochs(
             settle_statistics()
             if isinstance(error, DivergenceError):
                 for callback in callbacks:
-                    callback._on_divergence(model, history, error)
+                    if whereabouts := callback._on_divergence(model, history):
+                        error.args = (str(error).replace(BACK_ONE_EPOCH, whereabouts),)
             raise
         finally:
             trainer.snapshot = None
             for values in history.values():  # an interrupted epoch's measurements are missing
                 values += [float("nan")] * (history.epochs - len(values))
-    for callback in callbacks:
-        callback.on_fit_end(model, history)

@@ -41,9 +41,12 @@ class Guard:
     def __exit__(self, *exception: object) -> None:
         self._held.clear()
 
-    def allow_change(self, what: str) -> None:
+    def is_held_elsewhere(self) -> bool:
         claim = self._held.get("by")
-        if claim and claim.thread != threading.get_ident() and claim.is_live():
+        return claim is not None and claim.thread != threading.get_ident() and claim.is_live()
+
+    def allow_change(self, what: str) -> None:
+        if self.is_held_elsewhere():
             raise RuntimeError(
                 f"cannot change {what} while another thread trains the model; use a callback"
             )

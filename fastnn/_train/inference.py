@@ -18,7 +18,11 @@ from .._graph.tensor import Tensor
 from .._ops import batches
 from .._ops.dense import FEW_ROWS
 from ..layers.base import BuiltIn
+from ..losses import AnyLoss, BinaryCrossEntropy
+from ..reference.activations import sigmoid_forward
+from ..reference.losses import log_softmax
 from .network import Network
+from .outputs import classes_of, gives_probabilities
 
 CHUNK_WORK = 2.2e9  # multiply-adds between two chances to press Ctrl-C
 CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
@@ -67,6 +71,21 @@ class Predictor:
             rows = slice(first, first + self.rows)
             self._run(source, rows, out[rows], "X", as_given)
         return out
+
+    def probabilities(self, X: Any, loss: AnyLoss | None) -> np.ndarray:
+        out = self.predict(X)
+        if gives_probabilities(self.network, loss):
+            return out
+        binary = out.shape[1] == 1 or isinstance(loss, BinaryCrossEntropy)
+        for first, chunk in Source(out).chunks():
+            result = sigmoid_forward(chunk) if binary else np.exp(log_softmax(chunk))
+            out[first : first + len(chunk)] = result
+        return out
+
+    def classes(self, X: Any, loss: AnyLoss | None) -> np.ndarray:
+        probabilities = gives_probabilities(self.network, loss)
+        chunks = self.chunks(Dataset(self.inputs(X)))
+        return np.concatenate([classes_of(out, loss, probabilities) for _, out in chunks])
 
     def inputs(self, X: Any) -> Source:
         return as_inputs("X", X, self.input_shape, self.network.input_names)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.sources import Dataset, Source
+from .._data.sources import Dataset
 from ..losses import AnyLoss, Poisson, call_loss
 from .inference import Predictor
 from .outputs import classes_of, gives_probabilities, is_regression
@@ -38,9 +38,10 @@ def name_metrics(metrics: Metric | Iterable[Metric] | dict[str, Metric]) -> dict
     return named
 
 
-def check_metrics(metrics: dict[str, Metric], targets: Source, outputs: tuple[int, ...]) -> None:
+def check_metrics(metrics: dict[str, Metric], data: Dataset, outputs: tuple[int, ...]) -> None:
+    assert data.targets is not None
     for metric in metrics.values():
-        if metric in BUILT_IN[1:] and (targets.shape or (1,)) != outputs:
+        if metric in BUILT_IN[1:] and (data.targets.shape or (1,)) != outputs:
             raise ValueError(f"the metric {metric} needs a target for each of the model's outputs")
 
 

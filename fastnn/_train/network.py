@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -88,6 +90,18 @@ class Network:
         for layer in self.all_layers:
             vars(layer)["_built"] = True
         self.input_shape = input_shape
+
+    def twin(self, dtype: Any = None, *, only: Layer | None = None) -> Network:
+        """A copy of a built network, which draws the same masks next. `only` takes one layer."""
+        source = self if only is None else only
+        layers = copy.deepcopy(self.layers if only is None else (only,))
+        twin = Network(layers, self.seed, np.dtype(dtype or self.dtype), self.backend)
+        assert source.input_shape is not None and source.output_shape is not None
+        # The copies know their shapes. Planning again would call users' `build` a second time.
+        twin.output_shape = source.output_shape
+        twin.build(source.input_shape)
+        twin.store.progress = copy.copy(self.store.progress)
+        return twin
 
     def reset(self) -> None:
         self._fill(self.store)

@@ -1,53 +1,18 @@
-"""Checks a data set against a model, and sets validation rows aside."""
+"""Sets validation rows aside."""
 
 from __future__ import annotations
 
 import heapq
-import inspect
-from typing import Any
 
 import numpy as np
 
 from .._checks import below_one
-from .._data.reading import as_inputs, as_rows, check_range, check_weights, require_same_rows
+from .._data.reading import as_inputs
 from .._data.sources import Dataset, Source
 from .._graph import steps
-from .._graph.tensor import Shape
-from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy
+from ..losses import AnyLoss, BinaryCrossEntropy, CrossEntropy
+from .checking import as_dataset, scale_to_mean_one
 from .network import Network
-
-
-def as_dataset(
-    inputs: Source,
-    y: Any,
-    sample_weight: Any,
-    loss: AnyLoss,
-    output_shape: Shape,
-    dtype: np.dtype,
-    names: tuple[str, ...] | None,
-    suffix: str = "",
-) -> Dataset:
-    """Reads every value once. `names` are y's columns; `suffix` marks validation data in errors."""
-    targets = as_rows("y" + suffix, y, names)
-    require_same_rows("y" + suffix, targets, inputs.rows)
-    if not isinstance(loss, BuiltInLoss):
-        check_range("y" + suffix, targets, dtype)
-    elif len(output_shape) == 1:
-        loss._check_targets("y" + suffix, targets, output_shape[0], dtype)
-    else:
-        raise ValueError(
-            f"{loss.name} needs flat outputs, not {output_shape}; end with Flatten() and Dense"
-        )
-    check_range("X" + suffix, inputs, dtype)
-    if sample_weight is None:
-        return Dataset(inputs, targets)
-    try:
-        inspect.signature(loss).bind(None, None, sample_weight=None)
-    except TypeError:
-        raise TypeError("to use sample weights, the loss must take `sample_weight`") from None
-    weights = check_weights(sample_weight, inputs.rows, dtype)
-    _scale_to_mean_one(weights, slice(None))
-    return Dataset(inputs, targets, Source(weights))
 
 
 def with_validation(
@@ -68,13 +33,6 @@ def with_validation(
     inputs = as_inputs("X_val", X, data.inputs.shape, input_names)
     outputs = network.output_shape, network.dtype, output_names
     return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
-
-
-def _scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:
-    mean = weights[rows].mean(dtype=np.float64)
-    if mean == 0:
-        raise ValueError("sample_weight is zero for every row of the training or validation set")
-    weights[rows] /= mean
 
 
 def _classes(targets: Source, loss: AnyLoss) -> np.ndarray:
@@ -125,6 +83,6 @@ def split_validation(
         )
     if data.weights is not None:
         for subset in subsets:
-            _scale_to_mean_one(data.weights.array, subset)
+            scale_to_mean_one(data.weights.array, subset)
     training, validation = (Dataset(data.inputs, data.targets, data.weights, s) for s in subsets)
     return training, validation

@@ -20,6 +20,7 @@ import numpy as np
 from .._data.sources import Dataset
 from .._graph import steps
 from ..layers.normalization import BatchNorm
+from ..layers.parameter import Parameter
 from .network import Network
 from .step import record_batch
 from .store import SetAside
@@ -82,13 +83,12 @@ def replace_stale_averages(network: Network, data: Dataset, batch_size: int) -> 
             running[...] = values
 
 
-def averages_set_aside(network: Network) -> list[SetAside]:
+def still_in_place(set_aside: Iterable[SetAside], parameters: list[Parameter]) -> list[SetAside]:
     """Those that still count: not where the user, or a step by hand, has changed the statistics."""
-    store = network.store
     return [
         entry
-        for entry in store.set_aside
-        if np.array_equal(store.parameters[entry.position].array(False), entry.measured)  # type: ignore[arg-type]
+        for entry in set_aside
+        if np.array_equal(parameters[entry.position].array(False), entry.measured)  # type: ignore[arg-type]
     ]
 
 
@@ -97,7 +97,7 @@ def put_back_averages(network: Network) -> None:
     store = network.store
     if store.set_aside:
         frozen = network.frozen()
-        for position, average, _ in averages_set_aside(network):
+        for position, average, _ in still_in_place(store.set_aside, store.parameters):
             if not (frozen and frozen[position]):
                 store.parameters[position].value.array[...] = average  # type: ignore[index]
         store.set_aside = ()

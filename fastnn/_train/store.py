@@ -55,6 +55,16 @@ class Attributes(Protocol):
     def restore(self, states: Sequence[dict]) -> None: ...
 
 
+def flattened(
+    arrays: dict[Parameter, np.ndarray], every: list[Parameter], dtype: np.dtype
+) -> np.ndarray:
+    """A moment from its arrays. `every` lists all the parameters of a built network."""
+    flat = allocate(sum(p.size(dtype.itemsize) for p in every), dtype, "the moments")
+    for parameter, array in arrays.items():
+        parameter.within(flat).array[...] = array  # type: ignore[index]
+    return flat
+
+
 class Store:
     """Everything that training changes."""
 

@@ -32,7 +32,7 @@ class DivergenceError(FloatingPointError, ValueError):
     """Training reached NaN or infinity. The model is back at the end of its last finite epoch."""
 
 
-class Recipe(NamedTuple):
+class FitOptions(NamedTuple):
     loss: AnyLoss
     optimizer: Optimizer
     regularizer: Regularizer | None
@@ -96,23 +96,23 @@ def fill_update_columns(table: np.ndarray, optimizer: Optimizer, progress: Progr
 
 
 class Trainer:
-    """Trains one network by one recipe. It can be used again for data of the same form."""
+    """Trains one network in one way. It can be used again for data of the same form."""
 
-    def __init__(self, network: Network, recipe: Recipe, data: Dataset) -> None:
-        self.network, self.recipe, self.rows = network, recipe, data.rows
-        self.key = self.key_for(network, recipe, data)
-        size = min(recipe.batch_size, data.rows)
+    def __init__(self, network: Network, options: FitOptions, data: Dataset) -> None:
+        self.network, self.options, self.rows = network, options, data.rows
+        self.key = self.key_for(network, options, data)
+        size = min(options.batch_size, data.rows)
         network.require_training_rows(size)
         fewest = network.fewest_training_rows()
-        self.batches = Batches.of(data.rows, size, fewest, even_out=recipe.shuffle)
+        self.batches = Batches.of(data.rows, size, fewest, even_out=options.shuffle)
         self.evened_out = self.batches != Batches.of(data.rows, size, fewest, even_out=False)
         self.frozen = network.frozen()
 
-        shuffled = recipe.shuffle and self.batches.total > 1  # a batch's own order does not matter
+        shuffled = options.shuffle and self.batches.total > 1  # a batch's own order does not matter
         shuffle_seed = steps.stream_seed(network.seed, steps.SHUFFLING) if shuffled else None
         with network.recording(max(size, self.batches.later_size), training=True) as graph:
-            record_gradients(network, graph, data, recipe.loss, shuffle_seed)
-            record_update(network, recipe.optimizer, recipe.regularizer, data.rows)
+            record_gradients(network, graph, data, options.loss, shuffle_seed)
+            record_update(network, options.optimizer, options.regularizer, data.rows)
             graph.record_afterwards()
         self.graph, self.runner = graph, network.runner(graph)
         self.in_python = self.runner.needs_python
@@ -121,9 +121,9 @@ class Trainer:
         self.snapshot: Snapshot | None = None
 
     @staticmethod
-    def key_for(network: Network, recipe: Recipe, data: Dataset) -> tuple:
+    def key_for(network: Network, options: FitOptions, data: Dataset) -> tuple:
         shapes = [(place, source.shape) for place, source in data.sources().items()]
-        return network.standing(), recipe, data.rows, shapes, data.bindings is None
+        return network.standing(), options, data.rows, shapes, data.bindings is None
 
     def epochs_at_a_time(self) -> int:
         if self.in_python:
@@ -197,7 +197,7 @@ class Trainer:
         table[:, steps.ROWS] = self.batches.sizes(batch)
         table[:, steps.EPOCH] = first_epoch + epoch
         table[:, steps.COUNT] = progress.draws + ahead
-        fill_update_columns(table, self.recipe.optimizer, progress)
+        fill_update_columns(table, self.options.optimizer, progress)
         return table
 
     def _go_back(self, results: np.ndarray, epochs_before: int) -> None:

@@ -25,7 +25,7 @@ from ..losses import AnyLoss
 from ._mlp_epochs import Epochs
 from ._mlp_lbfgs import fit_lbfgs
 from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model
-from ._mlp_objective import SOLVERS, Objective, Rows
+from ._mlp_objective import SOLVERS, Examples, Objective
 from ._validation_scale import ROUTING, require_same_scale
 
 KEPT_DTYPES = (np.float64, np.float32, np.uint8)  # any other becomes the first
@@ -167,7 +167,7 @@ class MLPEstimator(BaseEstimator):
         checked = hasattr(self, "feature_names_in_")
         return as_table(X) if checked else in_order("X" + suffix, X, self._input_names)
 
-    def _validation_rows(self, X: Any, X_val: Any, y_val: Any, weights: Any) -> Rows:
+    def _validation_rows(self, X: Any, X_val: Any, y_val: Any, weights: Any) -> Examples:
         try:
             X_val, y_val = self._check_rows(X_val, y_val, reset=False, suffix="_val")
         except ValueError as error:  # as after a step that encodes, imputes or drops columns
@@ -175,14 +175,14 @@ class MLPEstimator(BaseEstimator):
         require_same_scale(X, X_val)
         return self._rows(X_val, y_val, weights)
 
-    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Rows:
+    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Examples:
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else weights
             weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
             weights = check_weights(weights, len(y), np.dtype(np.float64))
             if not weights.any():
                 raise ValueError("every row has a weight of zero; at least one must be non-zero")
-        return Rows(X, y, self._targets(y), weights)
+        return Examples(X, y, self._targets(y), weights)
 
     def _start(self, layers: list, X: Any) -> None:
         require_new_list(self.layers or [])
@@ -195,7 +195,7 @@ class MLPEstimator(BaseEstimator):
         self.best_loss_ = self.validation_scores_ = self.best_validation_score_ = None
         self.__dict__.pop("_unfinished", None)
 
-    def _split(self, rows: Rows) -> tuple[Rows, Rows]:
+    def _split(self, rows: Examples) -> tuple[Examples, Examples]:
         """The model's seed picks the rows, so a warm start validates on the same ones."""
         n, rng = len(rows.y), np.random.default_rng(self.model_.seed)
         mask = held_out_mask(self._strata(rows), math.ceil(self.validation_fraction * n), rng)
@@ -267,12 +267,12 @@ class MLPEstimator(BaseEstimator):
     def _loss_function(self) -> AnyLoss:
         raise NotImplementedError
 
-    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
         """What `score` would return, without its checks."""
         raise NotImplementedError
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return y
 
-    def _strata(self, rows: Rows) -> np.ndarray:
+    def _strata(self, rows: Examples) -> np.ndarray:
         return np.zeros(len(rows.y), int)

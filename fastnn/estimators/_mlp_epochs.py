@@ -6,6 +6,7 @@ import copy
 import math
 import warnings
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,12 @@ from .._train.store import Snapshot
 from .._train.trainer import DivergenceError
 from ..callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from ..history import History
-from ..io._caches import caches_of
+from ..layers.base import BuiltIn
+from ..layers.caches import caches_of
+from ..layers.chain import walk
 from ..model import Sequential
 from ..optimizers import SGD, Optimizer
-from ._mlp_objective import Objective, Rows
+from ._mlp_objective import Examples, Objective
 
 SMALLEST_RATE = 1e-6  # where learning_rate="adaptive" gives up
 
@@ -32,10 +35,11 @@ def _restores_best(callback: Callback) -> bool:
 class Epochs(Callback):
     """One call of `fit` or `partial_fit`. What must outlive it is kept on the estimator."""
 
-    def __init__(self, mlp: Any, objective: Objective, rows: Rows, held_out: Rows | None) -> None:
+    def __init__(
+        self, mlp: Any, objective: Objective, rows: Examples, held_out: Examples | None
+    ) -> None:
         self.mlp, self.objective, self.rows, self.held_out = mlp, objective, rows, held_out
         self.model: Sequential = mlp.model_
-        self.store = self.model._network.store
         self.schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
         self.callbacks = as_callbacks(mlp.callbacks)
         self.scorer = None if mlp.scoring in (None, "loss") else get_scorer(mlp.scoring)
@@ -73,7 +77,7 @@ class Epochs(Callback):
             ) from None
         finally:
             self._keep_best()
-            self.model._history = mlp.history_
+            self.model.update_state(history=mlp.history_)
 
     def _fit(self, epochs: int, watched: bool) -> None:
         rows, held_out, before = self.rows, self.held_out, self.model.history
@@ -166,7 +170,7 @@ class Epochs(Callback):
             gained = score >= mlp.best_validation_score_ + mlp.tol
             mlp._epochs_without_gain = 0 if gained else mlp._epochs_without_gain + 1
             if score > mlp.best_validation_score_:
-                mlp.best_validation_score_, self.best = score, self.store.snapshot(self.best)
+                mlp.best_validation_score_, self.best = score, self.model.take_snapshot(self.best)
                 mlp.history_.best_epoch = len(mlp.loss_curve_)
 
     def _act_on_plateau(self) -> None:
@@ -190,9 +194,11 @@ class Epochs(Callback):
     def _scale_rate(self, factor: float) -> None:
         """scikit-learn's velocity includes the rate, so a new rate must leave lr · v as it was."""
         factor = max(factor, 1e-12)  # keeps v within float32
-        self.store.progress.rate_scale *= factor
-        for velocity in self.store.moments:
+        state = self.model.get_state()
+        state.progress.rate_scale *= factor
+        for velocity in state.moments:
             velocity /= factor
+        self.model.update_state(progress=state.progress, moments=state.moments)
 
     def _extend_history(self, new: History) -> None:
         whole, before = self.mlp.history_, self.mlp.history_.epochs
@@ -217,9 +223,10 @@ class Epochs(Callback):
         cuts_are_stale = (new_task or had_stopped) and self.schedule != "invscaling"
         new_rule = getattr(mlp, "_rate_rule", rule) != rule
         if cuts_are_stale or new_rule or self._optimizer() is not self.model.optimizer:
+            progress = self.model.get_state().progress
             if isinstance(self.model.optimizer, SGD):
-                self._scale_rate(1 / self.store.progress.rate_scale)
-            self.store.progress.rate_scale = 1.0
+                self._scale_rate(1 / progress.rate_scale)
+            self.model.update_state(progress=replace(progress, rate_scale=1.0))
             vars(mlp).pop("_unfinished", None)
         mlp._task, mlp._rate_rule = task, rule
 
@@ -236,28 +243,28 @@ class Epochs(Callback):
         mlp.best_loss_, mlp.best_validation_score_ = None, -math.inf
         if mlp.loss_curve_:  # a warm start; measured again, because the rows may be new
             mlp.best_validation_score_ = self._score()
-            self.model._use_optimizer(self._optimizer())
-            self.best = self.store.snapshot()
-            if fingerprint == self._fingerprint():
-                self.store.restore(last_epoch)
+            self.model.update_state(optimizer=self._optimizer())
+            self.best = self.model.take_snapshot()
+            if fingerprint == self._fingerprint(self.best):
+                self.model.restore_snapshot(last_epoch)
 
     def _keep_best(self) -> None:
         """Goes back to the best epoch. A warm start goes on from the last, as if never stopped."""
         if self.best is not None:
-            last_epoch = self.store.snapshot() if self.mlp.warm_start and not self.stopped else None
-            self.store.restore(self.best)
+            goes_on = self.mlp.warm_start and not self.stopped
+            last_epoch = self.model.take_snapshot() if goes_on else None
+            self.model.restore_snapshot(self.best)
             if last_epoch is not None:
-                self.mlp._unfinished = self._fingerprint(), self._without_rows(last_epoch)
+                self.mlp._unfinished = self._fingerprint(self.best), self._without_rows(last_epoch)
 
     def _without_rows(self, snapshot: Snapshot) -> Snapshot:
         """It is stored with the estimator, so it must not hold a layer's last batch."""
-        for layer, state in zip(
-            self.model._network.states.layers, snapshot.attributes, strict=True
-        ):
+        users = [layer for layer in walk(self.model.layers) if not isinstance(layer, BuiltIn)]
+        for layer, state in zip(users, snapshot.attributes, strict=True):
             for path in caches_of(layer, self.model.dtype):
                 state.pop(path, None)
         return snapshot
 
-    def _fingerprint(self) -> tuple:
+    def _fingerprint(self, snapshot: Snapshot) -> tuple:
         """Changes if the user edits the weights or chooses another optimizer."""
-        return zlib.crc32(self.store.values.tobytes()), self.model.optimizer
+        return zlib.crc32(snapshot.values.tobytes()), self.model.optimizer

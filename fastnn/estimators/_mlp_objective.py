@@ -21,7 +21,7 @@ from ..regularizers import L1L2, L2
 SOLVERS = ("adam", "sgd", "lbfgs", "rmsprop", "adagrad")
 
 
-class Rows(NamedTuple):
+class Examples(NamedTuple):
     """`targets` is `y` as the network sees it."""
 
     X: Any
@@ -29,13 +29,13 @@ class Rows(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> Rows:
+    def take(self, rows: np.ndarray) -> Examples:
         weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.X[rows], self.y[rows], self.targets[rows], weights)
+        return Examples(self.X[rows], self.y[rows], self.targets[rows], weights)
 
 
 class Objective:
-    def __init__(self, mlp: Any, loss: AnyLoss, rows: Rows, batch_size: int) -> None:
+    def __init__(self, mlp: Any, loss: AnyLoss, rows: Examples, batch_size: int) -> None:
         self.mlp, self.loss, self.batch_size = mlp, loss, batch_size
         self.scale, self.offset = 1.0, 0.0
         if mlp.loss == "squared_error":
@@ -55,7 +55,7 @@ class Objective:
         """The value that `loss_` shows."""
         return self.scale * (loss + penalty) + self.offset
 
-    def fingerprint(self, rows: Rows) -> int:
+    def fingerprint(self, rows: Examples) -> int:
         """Changes with the data or the objective. A few rows of X stand for all, to save time."""
         mlp, X = self.mlp, rows.X[:: 1 + len(rows.y) // 16]
         settings = mlp.alpha, mlp.l1, mlp.dropout, mlp.early_stopping, type(self.loss).__name__

@@ -19,7 +19,7 @@ from ..layers import Layer
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, as_loss
 from ._mlp_base import MLPEstimator, learns_in_steps
 from ._mlp_network import last_width
-from ._mlp_objective import Rows
+from ._mlp_objective import Examples
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 
@@ -188,7 +188,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
             raise ValueError(f"`y` has classes not in `self.classes_`, {self.classes_}: {unknown}")
         return np.array([index[label] for label in labels.tolist()])[positions]
 
-    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Rows:
+    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Examples:
         rows = super()._rows(X, y, weights)
         if self.class_weight is None:
             return rows
@@ -199,7 +199,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
         factors = self._class_factors[rows.targets]
         return super()._rows(X, y, factors if rows.weights is None else factors * rows.weights)
 
-    def _weigh_classes(self, rows: Rows) -> np.ndarray:
+    def _weigh_classes(self, rows: Examples) -> np.ndarray:
         """scikit-learn's `compute_class_weight` cannot find the weights of labels such as "1"."""
         if self.class_weight == "balanced":
             totals = np.bincount(rows.targets, rows.weights, len(self.classes_))
@@ -215,7 +215,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
             raise ValueError(f"class_weight names {unknown}, but the classes are {self.classes_}")
         return np.array([not_negative("each class_weight", given.get(key, 1)) for key in keys])
 
-    def _strata(self, rows: Rows) -> np.ndarray:
+    def _strata(self, rows: Examples) -> np.ndarray:
         return super()._strata(rows) if self._multilabel else rows.targets
 
     def _loss_function(self) -> AnyLoss:
@@ -227,7 +227,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
             raise ValueError(f'these labels need "log_loss" or a {suited.__name__}, not {loss!r}')
         return loss
 
-    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
         right = self._choose(rows.X) == rows.targets
         return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=rows.weights))
 
@@ -322,7 +322,7 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
             raise ValueError(f"loss must be one of {list(names)} or a Loss, not {self.loss!r}")
         return as_loss(loss)
 
-    def _default_score(self, rows: Rows, loss: AnyLoss) -> float:
+    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
         X, _, targets, weights = rows
         return self.model_.evaluate(X, targets, loss=loss, metrics="r2", sample_weight=weights)[
             "r2"

@@ -9,29 +9,29 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, whole_number
-from .._data.sources import Dataset
 from .._graph import steps
 from .._train.statistics import population_statistics
 from .._train.trainer import Batches
 from ..layers import BatchNorm, Concat, Conv2D, Dense, Dropout, Layer, Residual
+from ..layers.chain import walk
 from ..model import Sequential
-from ._copies import copy_network
 
 
 def recompute_batch_norm(model: Sequential, X: Any, batch_size: int | None, shuffle: bool) -> None:
     size = 2**62 if batch_size is None else whole_number("batch_size", batch_size)
     seed = steps.stream_seed(model.seed, steps.SHUFFLING) if flag("shuffle", shuffle) else None
-    data, network = Dataset(model._built_for(X)), model._network
+    network, data = model.twin_for(X)
     network.require_training_rows(size := min(size, data.rows))
     batches = Batches.of(data.rows, size, network.fewest_training_rows(), even_out=False)
     numbers = np.arange(batches.total)
     spans = zip(batches.starts(numbers).tolist(), batches.sizes(numbers).tolist(), strict=True)
-    statistics = population_statistics(copy_network(network), data, spans, seed)
+    statistics = population_statistics(network, data, spans, seed)
     if not all((np.abs(both) <= np.finfo(model.dtype).max).all() for both in statistics):
         raise ValueError(f"the statistics overflow {model.dtype}, so none was changed; scale X")
-    for layer, (mean, var) in zip(network.learning_batch_norms(), statistics, strict=True):
+    learning = [x for x in walk(model.layers) if isinstance(x, BatchNorm) and x.trainable]
+    for layer, (mean, var) in zip(learning, statistics, strict=True):
         layer.running_mean, layer.running_var = mean, var
-    network.store.set_aside = ()
+    model.update_state(set_aside=())
 
 
 # By id of a new layer, the W and b to give it once its model is built.
@@ -45,12 +45,16 @@ def fold_batch_norm(model: Sequential) -> Sequential:
     layers = _fold(model.layers, pending) or [Dropout(0.0)]
     folded = Sequential(layers, seed=model.seed, dtype=model.dtype, backend=model.backend)
     folded.build(model.input_shape)
-    for layer in folded._network.all_layers:
+    for layer in walk(folded.layers):
         if id(layer) in pending:
             layer.W, layer.b = pending[id(layer)]
-    folded._loss, folded._metrics = model._loss, dict(model._metrics)  # `evaluate` needs them
-    names = model._network.input_names, model._network.output_names
-    folded._network.input_names, folded._network.output_names = names
+    state = model.get_state()
+    folded.update_state(  # `predict` and `evaluate` need these
+        loss=state.loss,
+        metrics=dict(state.metrics),
+        input_names=state.input_names,
+        output_names=state.output_names,
+    )
     return folded
 
 

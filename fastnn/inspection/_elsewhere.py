@@ -17,7 +17,6 @@ import numpy as np
 
 from .._train.network import Network
 from ..layers import Layer
-from ._copies import copy_network
 from ._differences import Comparer, Comparison
 from ._probe import LossObjective, Probe, RandomObjective
 
@@ -47,7 +46,7 @@ class Elsewhere:
         for turn, (size, row_counts) in enumerate(trials):
             for rows in row_counts:
                 with suppress(Exception):  # the layer need not take this many rows
-                    alone = copy_network(network, only=layer)
+                    alone = network.twin(only=layer)
                     probe = self._moved(alone, x, rows, size, turn, training)
                     faults = self._faults_of(probe) | faults
                     break

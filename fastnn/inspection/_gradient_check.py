@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, positive, whole_number
+from .._data.sources import Dataset
+from .._train.learner import loss_or_last
 from ..layers import Layer
+from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
 from ..model import Sequential
-from ._copies import copy_network
 from ._differences import Comparer, Comparison
 from ._elsewhere import Elsewhere, Fault
 from ._gradient_report import GradientCheck, GradientReport
@@ -60,14 +62,11 @@ def check_gradients(
             raise ValueError("give X, or without y the input_shape of one row, such as (5,)")
         X = rng.normal(size=(6, *model.build(shape).input_shape))
 
-    with randomness_kept(model._network.all_layers), np.errstate(all="ignore"):
-        x = np.array(model._built_for(X).take(slice(None)), np.float64)
-        network = copy_network(model._network, np.float64)
-        objective = (
-            RandomObjective(len(x), network, rng)
-            if y is None
-            else _loss_objective(model, x, y, sample_weight, model._loss_or_last(loss))
-        )
+    loss = None if y is None else loss_or_last(loss, model.loss)
+    with randomness_kept(walk(model.layers)), np.errstate(all="ignore"):
+        network, data = model.twin_for(X, y, sample_weight, loss, np.float64)
+        x = np.array(data.inputs.take(slice(None)), np.float64)
+        objective = RandomObjective(len(x), network, rng) if y is None else _with_loss(data, loss)
         whole = Probe(network, x, flag("training", training), objective).backward()
         for watch in whole.passes.graph.watches.values():
             if watch.undeclared:  # there is then no gradient to check
@@ -89,12 +88,9 @@ def _as_model(subject: Layer | Sequential, seed: int) -> Sequential:
     return subject if subject.input_shape else copy.deepcopy(subject)
 
 
-def _loss_objective(
-    model: Sequential, x: np.ndarray, y: Any, weights: Any, loss: Any
-) -> LossObjective:
-    data = model._dataset(x, y, weights, loss, {})
+def _with_loss(data: Dataset, loss: Any) -> LossObjective:
     assert data.targets is not None
-    weights = data.weights and data.weights.array.astype(np.float64)
+    weights = None if data.weights is None else data.weights.array.astype(np.float64)
     return LossObjective(loss, data.targets.take(slice(None)), weights)
 
 
@@ -116,7 +112,7 @@ def _check_alone(whole: Probe, position: str, comparer: Comparer) -> dict[str | 
 
     def compare_at(x: np.ndarray) -> dict[str | None, Comparison]:
         whole.bookmark.rewind()
-        network = copy_network(whole.network, only=whole.layers[position])
+        network = whole.network.twin(only=whole.layers[position])
         objective = RandomObjective(len(x), network, comparer.rng)
         return Probe(network, x, whole.training, objective).backward().compare_all(comparer)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ._tables import Table
+from ._report import Report
 
 
 class GradientCheck(NamedTuple):
@@ -25,7 +25,7 @@ class GradientCheck(NamedTuple):
     at_kinks: int
 
 
-class GradientReport(Table):
+class GradientReport(Report):
     """What `check_gradients` returns. It is true if all is well, so `assert report, report` works.
 
     `checks` has a `GradientCheck` for each array, `ok` is the verdict, and `culprits` lists the

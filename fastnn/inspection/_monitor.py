@@ -10,15 +10,14 @@ import numpy as np
 from .._checks import flag, whole_number
 from .._data.reading import as_inputs, as_rows, check_range, require_same_rows
 from .._train.by_hand import Passes
-from .._train.network import Network
 from ..callbacks import Callback
 from ..history import History
 from ..layers import Layer
 from ..layers.activations import Activation
+from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
 from ..losses import call_loss
 from ..model import Sequential
-from ._copies import copy_network
 from ._positions import LayerKey, label, position_of, positions
 
 
@@ -62,7 +61,6 @@ class ActivationMonitor(Callback):
         self.names: dict[str, str] = {}
         self._records: list[Record] = []
         self._watched: list[str] = []
-        self._start: Network | None = None
 
     @property
     def steps(self) -> np.ndarray:
@@ -89,30 +87,27 @@ class ActivationMonitor(Callback):
 
     def on_fit_start(self, model: Sequential, history: History) -> None:
         layers = dict(positions(model.layers))
-        watched, columns = self._choose(layers), model._network.input_names
+        watched, columns = self._choose(layers), model.get_state().input_names
         inputs = as_inputs("the monitor's X", self._X, model.input_shape, columns)
         check_range("the monitor's X", inputs, model.dtype)
         if self._y is not None:
             targets = as_rows("the monitor's y", self._y)
             require_same_rows("the monitor's y", targets, inputs.rows)
             check_range("the monitor's y", targets, model.dtype)
-        if self._training:
-            model._network.require_training_rows(inputs.rows)
         self._x = inputs.take(slice(None))
 
         names = {position: label(layer) for position, layer in layers.items()}
         same = watched == self._watched and list(names) == list(self.names)
         self._records = [r for r in self._records if same and r.step < model.steps]
         self._watched, self.names = watched, names
-        # The model has not been told its loss yet, so this copy is measured after the first epoch.
-        self._start = copy_network(model._network)
+        self._record(model)
 
     def on_epoch_end(self, model: Sequential, history: History) -> None:
-        with randomness_kept(model._network.all_layers):
-            if self._start is not None:
-                self._records.append(self._measure(self._start, model))
-                self._start = None
-            self._records.append(self._measure(copy_network(model._network), model))
+        self._record(model)
+
+    def _record(self, model: Sequential) -> None:
+        with randomness_kept(walk(model.layers)):
+            self._records.append(self._measure(model))
 
     def _choose(self, layers: dict[str, Layer]) -> list[str]:
         if self._keys is None:
@@ -127,7 +122,9 @@ class ActivationMonitor(Callback):
                 raise ValueError(f"there is no unit {self.unit}: layer {position} has {width}")
         return chosen
 
-    def _measure(self, network: Network, model: Sequential) -> Record:
+    def _measure(self, model: Sequential) -> Record:
+        loss = None if self._y is None else model.loss
+        network, data = model.twin_for(self._x, self._y, loss=loss)
         layers = dict(positions(network.layers))
         passes = Passes(network, len(self._x), self._training)
         out = passes.forward(self._x)
@@ -140,10 +137,8 @@ class ActivationMonitor(Callback):
         inputs = {position: percentiles(position, "input") for position in self._watched}
         outputs = {position: percentiles(position, "output") for position in self._watched}
         sizes = {}
-        if self._y is not None:
-            targets = model._dataset(self._x, self._y, None, model.loss, {}).targets
-            assert targets is not None
-            passes.backward(call_loss(model.loss, out, targets.take(slice(None)), None)[1])
+        if data.targets is not None:
+            passes.backward(call_loss(model.loss, out, data.targets.take(slice(None)), None)[1])
             for position, layer in layers.items():
                 if gradients := list(layer.gradients.values()):
                     sizes[position] = float(np.sqrt(np.mean(gradients[0].astype(float) ** 2)))

@@ -10,7 +10,7 @@ import numpy as np
 from .._train.by_hand import Passes
 from .._train.network import Network
 from ..losses import call_loss
-from ._copies import Bookmark
+from ._bookmark import Bookmark
 from ._differences import Comparer, Comparison
 from ._positions import positions
 

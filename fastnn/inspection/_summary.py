@@ -6,9 +6,10 @@ import math
 from typing import NamedTuple
 
 from ..layers import Layer
+from ..layers.chain import walk
 from ..model import Sequential
 from ._positions import label, positions
-from ._tables import Table
+from ._report import Report
 
 
 class LayerSummary(NamedTuple):
@@ -21,7 +22,7 @@ class LayerSummary(NamedTuple):
     frozen: bool
 
 
-class Summary(Table):
+class Summary(Report):
     """What `model.summary()` returns. Print it, or let a notebook show it.
 
     `rows` has a `LayerSummary` for each layer, branches included. `parameters` counts the learned
@@ -45,7 +46,7 @@ class Summary(Table):
             )
             for position, layer in positions(model.layers)
         )
-        statistics = sum(_count(layer, learned=False) for layer in model._network.all_layers)
+        statistics = sum(_count(layer, learned=False) for layer in walk(model.layers))
         trainable = sum(row.parameters or 0 for row in self.rows if not row.frozen)
         self.parameters = sum(row.parameters or 0 for row in self.rows) if built else None
         self.trainable = trainable if built else None

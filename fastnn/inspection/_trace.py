@@ -12,17 +12,18 @@ from .._compiler.runner import Runner
 from .._data.sources import Dataset
 from .._graph import steps
 from .._graph.op import Op
+from .._train.learner import loss_or_last, regularizer_or_last
 from .._train.network import Network
 from .._train.step import learning_parameters, record_gradients, record_penalties
 from ..layers import BatchNorm, Dropout, Layer, LayerNorm
+from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
 from ..layers.recording import Recording
 from ..losses import AnyLoss
 from ..model import Sequential
 from ..regularizers import Regularizer
-from ._copies import copy_network
 from ._positions import LayerKey, label, position_of, positions
-from ._tables import Table
+from ._report import Report
 
 Arrays = dict[str, np.ndarray]
 
@@ -63,7 +64,7 @@ class LayerTrace(Mapping[str, np.ndarray]):
         return "\n".join([f"Layer {self.position}, {self._label}", *shown])
 
 
-class Trace(Table):
+class Trace(Report):
     """What `model.trace(X, y)` returns. Print it for the size of every array.
 
     `trace[key]` is a `LayerTrace`, where `key` is an index into `model.layers`, a position such as
@@ -106,16 +107,13 @@ class Trace(Table):
 def trace(
     model: Sequential, X: Any, y: Any, *, loss: Any, regularizer: Any, sample_weight: Any, n: Any
 ) -> Trace:
-    loss = model._loss_or_last(loss)
-    regularizer = model._regularizer_or_last(regularizer)
+    loss = loss_or_last(loss, model.loss)
+    regularizer = regularizer_or_last(regularizer, model.regularizer)
     n = None if n is None else whole_number("n", n)
-    network = model._network
-    with network.guard.building:
-        data = model._dataset(X, y, sample_weight, loss, {})
-        network.require_training_rows(data.rows)
-        network.build(data.inputs.shape)
-    with randomness_kept(network.all_layers):
-        arrays, step = _run(copy_network(network), data, loss, regularizer, n or data.rows)
+    network, data = model.twin_for(X, y, sample_weight, loss)
+    network.require_training_rows(data.rows)
+    with randomness_kept(walk(model.layers)):
+        arrays, step = _run(network, data, loss, regularizer, n or data.rows)
     records = [
         LayerTrace(position, layer, arrays[position]) for position, layer in positions(model.layers)
     ]

@@ -47,7 +47,7 @@ class Checkpoint(Watcher):
                 self._lowest = min(self._lowest, self._sign * best)
 
     def on_epoch_end(self, model: Sequential, history: History) -> None:
-        epoch = model._network.store.progress.epochs
+        epoch = model.get_state().progress.epochs
         if self._observe(history) if self.monitor else epoch % self.every == 0:
             model.save(file := self._file(model, history))
             if self.monitor:
@@ -56,7 +56,7 @@ class Checkpoint(Watcher):
     def _file(self, model: Sequential, history: History) -> str:
         """Before the first epoch, a name like those to come."""
         known = {key: values[-1] if values else 0.0 for key, values in history.items()}
-        known["epoch"] = model._network.store.progress.epochs + (history.epochs == 0)
+        known["epoch"] = model.get_state().progress.epochs + (history.epochs == 0)
 
         def filled(field: re.Match[str]) -> str:
             key, style = field.groups()

@@ -32,7 +32,7 @@ def state_of(model: Sequential) -> dict[str, Any]:
 
 
 def set_state(model: Sequential, state: dict[str, Any]) -> None:
-    if "_network" in vars(model):  # `restore` has read it, and these are a subclass's attributes
+    if vars(model):  # `restore` has read it, and these are a subclass's attributes
         return vars(model).update(state)
     data = state["file"]
     arrays = safetensors.numpy.load(data)

@@ -6,7 +6,8 @@ then are weights read and allocated, so the memory used is in proportion to the 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, fields
 from functools import partial
 from typing import Any
@@ -16,16 +17,17 @@ import numpy as np
 from .._checks import flag, not_negative, whole_number
 from .._graph.tensor import Shape
 from .._train.metrics import name_metrics
-from .._train.store import Progress, SetAside
+from .._train.store import Progress, SetAside, flattened
 from ..history import History
 from ..layers import Inception, Layer, Residual
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.chain import plan_shapes
 from ..layers.parameter import Parameter
 from ..layers.state import ABSENT, FIELDS, notes_on
 from ..losses import as_loss
 from ..model import Sequential
-from ..optimizers import as_optimizer
+from ..optimizers import Optimizer, as_optimizer
 from ..regularizers import check_regularizer
 from ..schedules import Schedule
 from ._format import BUILT_IN, checksum, placed, require_sound
@@ -64,33 +66,33 @@ class ModelReader(ValueReader):
         layers = dict(placed(model.layers))
         for place, layer in layers.items():  # after all exist, as an attribute may be a layer
             self._restore_layer(layer, self.entries[place], place)
-        self._restore_recipe(model, description)
+        state = self._settings(description)
 
         built = description["input_shape"] is not None
         if built:
             shape = _shape("input_shape", description["input_shape"])
-            self._plan(model, shape, layers)
-        elif model.optimizer is not None or description["moments"] or description["progress"]:
+            _require_fitting(model, shape, layers)
+        elif state["optimizer"] is not None or description["moments"] or description["progress"]:
             raise ValueError("it has been trained, yet has no input_shape")
-        moments = self._expect_moments(model, description["moments"])
+        moments = self._expect_moments(state["optimizer"], description["moments"])
         averages = {f"averages.{name}": self.weights[name] for name in description["averages"]}
         for name, parameter in averages.items():
             self._expect(name, parameter.shape)
         self._read_weights(written, [*moments, averages], model.dtype if built else None)
+        parameters = list(self.weights.values())
         if built:
-            model._network.build(shape)
-            store = model._network.store
-            store.start_moments(len(moments))
-            store.progress = _progress(description["progress"], list(self.weights))
-            store.set_aside = tuple(
-                SetAside(store.parameters.index(p), self.arrays[name], np.array(p.value.array))
+            with _shapes_as_recorded(layers.values()):
+                model.update_state(input_shape=shape)
+            state["progress"] = _progress(description["progress"], list(self.weights))
+            state["set_aside"] = tuple(
+                SetAside(parameters.index(p), self.arrays[name], np.array(p.value.array))
                 for name, p in averages.items()
             )
-            if model.optimizer is not None and isinstance(model.optimizer.lr, Schedule):
-                np.array(astuple(model.optimizer.lr), float)  # its settings may overflow
-            for flat, parameters in zip(store.moments, moments, strict=True):
-                for name, parameter in parameters.items():
-                    parameter.within(flat).array[...] = self.arrays[name]  # type: ignore[index]
+        state["moments"] = [
+            flattened({p: self.arrays[name] for name, p in moment.items()}, parameters, model.dtype)
+            for moment in moments
+        ]
+        model.update_state(**state)
         return model
 
     def _chain(self, entries: Any, prefix: str) -> tuple[Layer, ...]:
@@ -148,15 +150,15 @@ class ModelReader(ValueReader):
             self._expect(f"{place}.{name}", parameter.shape)
             self.weights[f"{place}.{name}"] = parameter
 
-    def _restore_recipe(self, model: Sequential, description: dict[str, Any]) -> None:
+    def _settings(self, description: dict[str, Any]) -> dict[str, Any]:
+        """The fields of the model's `State` that do not depend on its weights."""
         loss, optimizer, regularizer = (
             self.value(description[name], name) for name in ("loss", "optimizer", "regularizer")
         )
-        model._loss = None if loss is None else as_loss(loss)
-        model._optimizer = None if optimizer is None else as_optimizer(optimizer)
-        model._regularizer = check_regularizer("regularizer", regularizer)
-        metrics = description["metrics"].items()
-        model._metrics = name_metrics({n: self.value(m, f"metrics.{n}") for n, m in metrics})
+        optimizer = None if optimizer is None else as_optimizer(optimizer)
+        if optimizer is not None and isinstance(optimizer.lr, Schedule):
+            np.array(astuple(optimizer.lr), float)  # its settings may overflow
+        metrics = {n: self.value(m, f"metrics.{n}") for n, m in description["metrics"].items()}
         recorded, history = description["history"], History()
         for name, values in recorded["values"].items():
             history[name] = list(self.value(values, f"history.{name}"))
@@ -164,26 +166,21 @@ class ModelReader(ValueReader):
             if recorded[name] is not None:
                 setattr(history, name, whole_number(name, recorded[name], 0))
         history._measured_on = tuple(recorded.get("measured_on", ()))
-        model._history = history
-        for key in ("input_names", "output_names"):
-            names = description[key]
-            setattr(model._network, key, None if names is None else tuple(map(str, names)))
+        names = {key: description[key] for key in ("input_names", "output_names")}
+        return {
+            "loss": None if loss is None else as_loss(loss),
+            "optimizer": optimizer,
+            "regularizer": check_regularizer("regularizer", regularizer),
+            "metrics": name_metrics(metrics),
+            "history": history,
+            **{key: tuple(map(str, listed)) for key, listed in names.items() if listed is not None},
+        }
 
-    def _plan(self, model: Sequential, shape: Shape, layers: dict[str, Layer]) -> None:
-        """Checks that the layers fit together. A user's `build` would wipe the state it set up."""
-        users = [layer for layer in layers.values() if not isinstance(layer, BuiltIn)]
-        for layer in users:
-            vars(layer)["_plan_shapes"] = partial(_recorded_output, layer)
-        model._network.plan(shape)
-        for layer in users:
-            del vars(layer)["_plan_shapes"]
-        for place, layer in layers.items():
-            if layer._parameters and not layer._built:
-                raise ValueError(f"{place} has no input_shape, and so no weights")
-
-    def _expect_moments(self, model: Sequential, count: Any) -> list[dict[str, Parameter]]:
+    def _expect_moments(
+        self, optimizer: Optimizer | None, count: Any
+    ) -> list[dict[str, Parameter]]:
         """For each moment, the parameters by the name of their array."""
-        kept = 0 if model.optimizer is None else model.optimizer.moments
+        kept = 0 if optimizer is None else optimizer.moments
         count = whole_number("moments", count, 0)
         if count > MOST_MOMENTS or (count != kept and not self.pickled):
             raise ValueError(f"it has {count} moments, and its optimizer keeps {kept}")
@@ -225,6 +222,25 @@ class ModelReader(ValueReader):
             self._expect(name, self.shapes.get(name, ()))
             self.arrays[name] = self.fetch(name)
         return self.arrays[name]
+
+
+def _require_fitting(model: Sequential, shape: Shape, layers: dict[str, Layer]) -> None:
+    with _shapes_as_recorded(layers.values()):
+        plan_shapes(model.layers, shape)
+    for place, layer in layers.items():
+        if layer._parameters and not layer._built:
+            raise ValueError(f"{place} has no input_shape, and so no weights")
+
+
+@contextmanager
+def _shapes_as_recorded(layers: Iterable[Layer]) -> Iterator[None]:
+    """Keeps a user's `build` from being called, as it would wipe the state that it set up."""
+    users = [layer for layer in layers if not isinstance(layer, BuiltIn)]
+    for layer in users:
+        vars(layer)["_plan_shapes"] = partial(_recorded_output, layer)
+    yield
+    for layer in users:
+        del vars(layer)["_plan_shapes"]
 
 
 def _recorded_output(layer: Layer, shape: Shape) -> Shape | None:

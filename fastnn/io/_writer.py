@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from .._train.statistics import averages_set_aside
+from .._train.learner import State
+from .._train.statistics import still_in_place
 from .._version import __version__
 from ..layers import Inception, Layer
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.caches import attributes_to_store
+from ..layers.chain import walk
 from ..layers.state import ABSENT
 from ..losses import without_batch
 from ..model import Sequential
-from ._caches import attributes_to_store
 from ._format import (
     FORMAT_VERSION,
     METADATA_KEY,
@@ -33,32 +35,21 @@ from ._values import ValueWriter
 def serialize(model: Sequential, *, pickling: bool) -> tuple[bytes, dict[str, Any]]:
     """The file's bytes, and the users' objects that it names."""
     writer = _ModelWriter(pickling)
-    steps = _steps_at_rest(model)
-    description = writer.model(model)
-    if _steps_at_rest(model) != steps:
+    state = model.get_state()
+    description = writer.model(model, state)
+    if model.get_state().progress.steps != state.progress.steps:
         raise RuntimeError("another thread trained the model while it was being saved or copied")
     description["checksum"] = checksum(description, writer.arrays)
     metadata = {METADATA_KEY: json.dumps(description, allow_nan=False)}
     return safetensors.numpy.save(writer.arrays, metadata), writer.named
 
 
-def _steps_at_rest(model: Sequential) -> int:
-    try:
-        model._network.guard.allow_change("the model")
-    except RuntimeError:
-        raise RuntimeError(
-            "cannot save or copy a model while another thread trains it; use a callback, such as "
-            "Checkpoint"
-        ) from None
-    return model.steps
-
-
 class _ModelWriter(ValueWriter):
-    def model(self, model: Sequential) -> dict[str, Any]:
+    def model(self, model: Sequential, state: State) -> dict[str, Any]:
         for place, layer in placed(model.layers):
             self.remember(layer, place)
-        network, history = model._network, model.history
-        users = [layer for layer in network.all_layers if not is_built_in(layer)]
+        history = state.history
+        users = [layer for layer in walk(model.layers) if not is_built_in(layer)]
         stored = attributes_to_store(users, model.dtype)
         self.stored = dict(zip(map(id, users), stored, strict=True))
         description = {
@@ -67,21 +58,21 @@ class _ModelWriter(ValueWriter):
             "seed": model.seed,
             "dtype": model.dtype.name,
             "backend": model.backend,
-            "input_shape": model.input_shape,
-            "input_names": network.input_names,
-            "output_names": network.output_names,
+            "input_shape": state.input_shape,
+            "input_names": state.input_names,
+            "output_names": state.output_names,
             "layers": self._chain(model.layers, "layers"),
-            "loss": self.setting(without_batch(model.loss), "loss"),
-            "optimizer": self.setting(model.optimizer, "optimizer"),
-            "regularizer": self.setting(model.regularizer, "regularizer"),
-            "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in model._metrics.items()},
+            "loss": self.setting(without_batch(state.loss), "loss"),
+            "optimizer": self.setting(state.optimizer, "optimizer"),
+            "regularizer": self.setting(state.regularizer, "regularizer"),
+            "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in state.metrics.items()},
             "history": {
                 "values": {name: self._series(name, values) for name, values in history.items()},
                 "best_epoch": history.best_epoch,
                 "stopped_epoch": history.stopped_epoch,
                 "measured_on": history._measured_on,
             },
-            **self._training_state(model),
+            **self._training_state(model, state),
             "custom": self.required,
         }
         return json.loads(json.dumps(description))  # as a reader will see it, for the checksum
@@ -91,26 +82,25 @@ class _ModelWriter(ValueWriter):
         plain = [value.item() if isinstance(value, np.generic) else value for value in values]
         return self.value(plain, f"history.{name}")
 
-    def _training_state(self, model: Sequential) -> dict[str, Any]:
-        if model.input_shape is None:
+    def _training_state(self, model: Sequential, state: State) -> dict[str, Any]:
+        if state.input_shape is None:
             return {"progress": None, "moments": 0, "averages": []}
-        store = model._network.store
         named = {
             f"{place}.{name}": parameter
             for place, layer in placed(model.layers)
             for name, parameter in layer._parameters.items()
         }
-        for number, flat in enumerate(store.moments):
+        for number, flat in enumerate(state.moments):
             for name, parameter in named.items():
                 if parameter.learned:
                     self._weights(f"moments.{number}.{name}", parameter.within(flat).array)
         names, averages = list(named), []
-        for position, average, _ in averages_set_aside(model._network):
+        for position, average, _ in still_in_place(state.set_aside, list(named.values())):
             averages.append(names[position])
             self._weights(f"averages.{names[position]}", average)
-        missed = {name: n for name, n in zip(names, store.progress.missed, strict=False) if n}
-        progress = asdict(store.progress) | {"missed": missed}
-        return {"progress": progress, "moments": len(store.moments), "averages": averages}
+        missed = {name: n for name, n in zip(names, state.progress.missed, strict=False) if n}
+        progress = asdict(state.progress) | {"missed": missed}
+        return {"progress": progress, "moments": len(state.moments), "averages": averages}
 
     def _chain(self, chain: Sequence[Layer], prefix: str) -> list[dict[str, Any]]:
         return [self._layer(layer, f"{prefix}.{i}") for i, layer in enumerate(chain)]

@@ -41,6 +41,11 @@ def notes_on(layer: Any) -> SimpleNamespace:
     return vars(layer)[NOTES]
 
 
+def is_model(value: Any) -> bool:
+    """A user's layer may hold one. Models are built on layers, so their class is not known here."""
+    return hasattr(type(value), "restore_snapshot")
+
+
 def holder_in(value: Any) -> Any:
     """The dict or list to look into for more values. None for a model, or a library's object."""
     if isinstance(value, dict):
@@ -52,7 +57,7 @@ def holder_in(value: Any) -> Any:
     if not isinstance(attributes, dict) or inspect.isroutine(value) or attributes.get("_guard"):
         return None
     is_foreign = type(value).__module__.partition(".")[0] in sys.stdlib_module_names
-    is_foreign |= "_network" in attributes
+    is_foreign |= is_model(value)
     return None if is_foreign and not isinstance(value, SimpleNamespace) else attributes
 
 

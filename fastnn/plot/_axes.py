@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 from ..layers import Layer
+from ..layers.chain import walk
 from ..model import Sequential
 
 
@@ -44,7 +45,7 @@ def built_model(model: Any) -> Sequential:
 
 def layers_with_weights(model: Sequential) -> list[Layer]:
     """The layers that have a W, in order, those inside branches included."""
-    layers = [layer for layer in model._network.all_layers if "W" in layer.parameters]
+    layers = [layer for layer in walk(model.layers) if "W" in layer.parameters]
     if not layers:
         raise ValueError("no layer of the model has weights W")
     return layers

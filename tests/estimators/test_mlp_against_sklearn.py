@@ -130,7 +130,7 @@ def test_stops_in_the_same_epoch_and_prints_the_same(schedule, verbose, capsys):
 
 
 def test_lbfgs_sums_chunks_to_the_same_gradient(monkeypatch):
-    monkeypatch.setattr("fastnn.estimators._mlp_lbfgs.CHUNK_ELEMENTS", 1)
+    monkeypatch.setattr("fastnn._train.full_batch.CHUNK_ELEMENTS", 1)
     assert_same_fit(*fit_both("multiclass", solver="lbfgs", max_iter=10))
 
 

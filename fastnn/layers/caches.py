@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from ..layers import Layer
-from ..layers.handwritten import call_forward, for_inference
-from ..layers.randomness import randomness_kept
-from ..layers.state import (
+from .base import Layer
+from .handwritten import call_forward, for_inference
+from .randomness import randomness_kept
+from .state import (
     ABSENT,
     FIELDS,
     Path,
@@ -27,12 +27,15 @@ from ..layers.state import (
     copied,
     differs,
     holder_in,
+    is_model,
     keys_of,
     notes_on,
     put,
     value_at,
     values_in,
 )
+
+__all__: list[str] = []  # nothing here is public
 
 PASSES = 3  # a layer may skip its work in some
 FEW_ROWS, MOST_ELEMENTS = 7, 2**20
@@ -108,7 +111,7 @@ def _rehearse(layer: Layer, dtype: Any, high: float, changes: Values) -> Layer |
     shape, rng, rows = layer.input_shape or (), np.random.default_rng(0), notes_on(layer).rows
     rows = rows if 0 < rows * math.prod(shape) <= MOST_ELEMENTS else FEW_ROWS
     with suppress(Exception), randomness_kept([layer]), np.errstate(all="ignore"):
-        twin = _twin_of(layer, {}, deep=True, model=layer._guard)
+        twin = _twin_of(layer, {}, deep=True, guard=layer._guard)
         for path, value in changes.items():
             put(vars(twin), path, copied(value))
         for count in range(PASSES):
@@ -123,18 +126,17 @@ def _rehearse(layer: Layer, dtype: Any, high: float, changes: Values) -> Layer |
     return None
 
 
-def _twin_of(value: Any, twins: dict[int, Any], deep: bool, model: Any = None) -> Any:
+def _twin_of(value: Any, twins: dict[int, Any], deep: bool, guard: Any = None) -> Any:
     """Copies the holders, and if `deep` all else that a pass may change.
 
-    `model` is the guard of the model whose own layer this is.
+    `guard` is that of the model whose own layer this is.
     """
     if id(value) in twins:
         return twins[id(value)]
     holder = vars(value) if deep and not twins else holder_in(value)
     if holder is None:
-        network = getattr(value, "__dict__", {}).get("_network")
         is_generator = isinstance(value, np.random.Generator | np.random.RandomState)
-        if deep and (is_generator or (network and network.guard is not model)):
+        if deep and (is_generator or (is_model(value) and value.layers[0]._guard is not guard)):
             return copy.deepcopy(value)
         return copied(value) if deep else value
     twin = twins[id(value)] = for_inference(value) if isinstance(value, Layer) else copy.copy(value)
@@ -142,5 +144,5 @@ def _twin_of(value: Any, twins: dict[int, Any], deep: bool, model: Any = None) -
     if isinstance(value, Layer):
         inner["_parameters"] = copy.deepcopy(value._parameters)
     for key in list(keys_of(holder)):
-        inner[key] = _twin_of(holder[key], twins, deep, model)
+        inner[key] = _twin_of(holder[key], twins, deep, guard)
     return twin

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any, ClassVar
 
 
-class Table:
+class Report:
     """A subclass names its columns, and gives its rows and the line that goes under them."""
 
     _columns: ClassVar[tuple[str, ...]]

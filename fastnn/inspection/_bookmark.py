@@ -1,30 +1,12 @@
-"""Inspection works on a copy of the network, so that the model is left exactly as it was."""
+"""Repeats a pass of a network's twin exactly."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
-from typing import Any
-
-import numpy as np
 
 from .._train.network import Network
-from ..layers import Layer
 from ..layers.base import BuiltIn
 from ..layers.randomness import SharedRandomness
-
-
-def copy_network(network: Network, dtype: Any = None, *, only: Layer | None = None) -> Network:
-    """A built network's twin, which draws the same masks next. `only` takes one layer of it."""
-    source = network if only is None else only
-    layers = copy.deepcopy(network.layers if only is None else (only,))
-    twin = Network(layers, network.seed, np.dtype(dtype or network.dtype), network.backend)
-    assert source.input_shape is not None and source.output_shape is not None
-    # The copies know their shapes. Planning again would call users' `build` a second time.
-    twin.output_shape = source.output_shape
-    twin.build(source.input_shape)
-    twin.store.progress = dataclasses.replace(network.store.progress)
-    return twin
 
 
 class Bookmark:

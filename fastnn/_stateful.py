@@ -1,0 +1,81 @@
+"""How the rest of fastnn gets at a model's state. These methods are not public API.
+
+Callbacks, files, inspection and estimators use these and the public methods, and nothing else.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._data.sources import Dataset
+from ._train.checking import build_for, dataset_for
+from ._train.full_batch import FullBatch
+from ._train.learner import Learner, State
+from ._train.network import Network
+from ._train.store import Snapshot
+from .losses import AnyLoss
+from .regularizers import Regularizer
+
+
+class Stateful:
+    _network: Network
+    _learner: Learner
+
+    def get_state(self) -> State:
+        """The settings and progress of training, as a plain record."""
+        if self._network.guard.is_held_elsewhere():
+            raise RuntimeError(
+                "cannot save or copy a model while another thread trains it; use a callback, such "
+                "as Checkpoint"
+            )
+        return self._learner.state()
+
+    def update_state(self, **fields: Any) -> None:
+        """Replaces these fields of the `State`, which the caller has checked.
+
+        An `input_shape` builds the model. An optimizer without `moments` is taken as in `fit`.
+        """
+        self._network.guard.allow_change("the model")
+        if "optimizer" in fields and "moments" not in fields:
+            self._learner.use_optimizer(fields["optimizer"])
+        if "input_shape" in fields:
+            self._network.plan(fields["input_shape"])
+            self._network.build(fields["input_shape"])
+        self._learner.take(self._learner.state()._replace(**fields))
+
+    def take_snapshot(self, reuse: Snapshot | None = None) -> Snapshot:
+        """A copy of all that training changes. `reuse` is an earlier one, which is overwritten."""
+        return self._network.store.snapshot(reuse)
+
+    def restore_snapshot(self, snapshot: Snapshot) -> None:
+        """Goes back to a snapshot that was taken under the present optimizer."""
+        self._network.guard.allow_change("the model")
+        self._network.store.restore(snapshot)
+
+    def twin_for(
+        self,
+        X: Any,
+        y: Any = None,
+        weights: Any = None,
+        loss: AnyLoss | None = None,
+        dtype: Any = None,
+    ) -> tuple[Network, Dataset]:
+        """A copy of the network to experiment on, and the data, checked; with `loss`, y too.
+
+        A model that is not built yet is built for X.
+        """
+        network = self._network
+        with network.guard.building:
+            if loss is None:
+                data = Dataset(build_for(network, X))
+            else:
+                data = dataset_for(network, X, y, weights, loss)
+                network.build(data.inputs.shape)
+        return network.twin(dtype), data
+
+    def full_batch(
+        self, X: Any, y: Any, weights: Any, loss: AnyLoss, regularizer: Regularizer | None
+    ) -> FullBatch:
+        """The objective as a function of the built model's weights, for an outside minimizer."""
+        data = dataset_for(self._network, X, y, weights, loss)
+        return FullBatch(self._network, data, loss, regularizer)
