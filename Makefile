@@ -27,6 +27,7 @@ lint: $(VENV)/has-lint
 	"$(BIN)/python" -m ruff format --check .
 	PATH="$(BIN):$$PATH" cython-lint fastnn/_native/*.pyx fastnn/_native/*.pxi
 	"$(BIN)/python" -m mypy
+	"$(BIN)/lint-imports" --no-cache
 
 sanitize: $(VENV)/has-test
 	PATH="$(BIN):$$PATH" bash .ci/sanitize $(PYTEST_ARGS)
