@@ -89,8 +89,8 @@ def _backward(plan: Planner, *operands: Any, relu_slope: float = 0.0) -> None:
     """After dW, A is needed only for ReLU's backward pass, so dA can overwrite it."""
     dZ, A, W, dA, dW, db = operands
     work = plan.rows(dZ) * W.rows * W.columns
-    if dW:
-        with plan.partial_sums(dW, db) as sums:
+    if dW or db:
+        with plan.partial_sums(dW or plan.temporary(W.rows, W.columns), db) as sums:
             plan.add(PARAMETER_GRADIENTS, dZ, A, *sums, work=work)
     if dA:
         dA.overwrites = A if relu_slope else None  # without dropout, the slope is 1

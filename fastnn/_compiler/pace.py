@@ -41,7 +41,8 @@ class Pace:
         if self.count == self.leader:
             return None
         seconds_left = (ROUND if self.count > 1 else ROUND_ALONE) - self.seconds
-        return max(1, math.ceil(seconds_left / self.seconds_a_step[self.leader]))
+        expected = self.seconds_a_step.get(self.count, self.seconds_a_step[self.leader])
+        return max(1, math.ceil(seconds_left / expected))
 
     def record(self, seconds: float, steps: float) -> None:
         self.seconds, self.steps = self.seconds + seconds, self.steps + steps

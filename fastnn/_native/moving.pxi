@@ -17,20 +17,19 @@ cdef void copy_columns(In X, Out out, Py_ssize_t source, Py_ssize_t target,
 
 
 cdef void reshape(In X, Out out) noexcept nogil:
-    """The same elements in the same order; one matrix's rows are whole pieces of the other's."""
-    cdef Py_ssize_t i, piece, width = min(X.columns, out.columns)
-    cdef Py_ssize_t pieces = max(X.columns, out.columns) // width
-    if out.columns == width <= LANES:  # pixels of a few channels
-        for i in range(X.rows):
-            for piece in range(pieces):
-                row(out, i * pieces + piece)[0] = load_first(cell(X, i, piece * width), width)
-        return
-    if out.columns % LANES:
-        for i in range(out.rows):
+    """The same elements in the same order, copied in runs that end where either row does."""
+    cdef Py_ssize_t i, filled, run, width = out.columns
+    cdef Py_ssize_t source = 0, taken = 0  # a row of X, and how much of it has been copied
+    for i in range(out.rows):
+        if width <= min(<Py_ssize_t>LANES, X.columns - taken):  # a pixel of a few channels
+            row(out, i)[0] = load_first(cell(X, source, taken), width)
+            filled, taken = width, taken + width
+        else:
             row(out, i)[vectors(out) - 1] = splat(0)
-    for i in range(min(X.rows, out.rows)):
-        for piece in range(pieces):
-            if X.columns == width:
-                copy_run(cell(out, i, piece * width), cell(X, i * pieces + piece, 0), width)
-            else:
-                copy_run(cell(out, i * pieces + piece, 0), cell(X, i, piece * width), width)
+            filled = 0
+        while filled < width or taken == X.columns:
+            run = min(width - filled, X.columns - taken)
+            copy_run(cell(out, i, filled), cell(X, source, taken), run)
+            filled, taken = filled + run, taken + run
+            if taken == X.columns:
+                source, taken = source + 1, 0

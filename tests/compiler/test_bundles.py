@@ -13,9 +13,12 @@ from model_helpers import (
     threads,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from op_cases import Recorded, draw
 
 import fastnn as nn
 from fastnn._compiler import bundles, program
+from fastnn._graph.reverse import backpropagate
+from fastnn._ops.moving import add
 from fastnn.layers.chain import walk
 
 NETWORKS = {
@@ -153,3 +156,13 @@ def test_any_widths_and_losses_follow_numpy(widths, batch_size, more_rows, loss)
         return np.r_[state(model), history["loss"]]
 
     assert_allclose(trained("native"), trained("numpy"), 1e-12, 1e-12)
+
+
+def test_a_bias_gets_its_gradient_without_the_weights():
+    case = draw("dense_forward", 400, 3, "float64", inputs=5)
+    case.inputs[2] = np.ones(3)
+    upstream = np.random.default_rng(0).normal(size=(400, 3))
+    with Recorded(case) as graph:
+        Z, b = case.op(*graph.inputs), graph.inputs[2]
+        db = backpropagate(graph, Z, graph.given(upstream), [b], add)[b]
+    assert_allclose(graph.results([Z, db])[1], upstream.sum(axis=0))

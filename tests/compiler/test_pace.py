@@ -47,14 +47,14 @@ def usual(taken):
     return taken.most_common(1)[0][0]
 
 
-@pytest.mark.parametrize(("times", "most_lost"), [(IDLE, 0.05), (FAR_APART, 0.05), (CROWDED, 0.1)])
-def test_it_settles_on_the_fastest_and_spends_little_on_trials(machine, times, most_lost):
+@pytest.mark.parametrize("times", [IDLE, FAR_APART, CROWDED])
+def test_it_settles_on_the_fastest_and_spends_little_on_trials(machine, times):
     fastest = min(times, key=times.get)
     machine.work(times, 5)
     taken = machine.work(times, 60)
     assert usual(taken) == fastest
     assert len(taken) > 1, "rivals are still tried"
-    assert taken.total() > (1 - most_lost) * 60_000 / times[fastest]
+    assert taken.total() > 0.95 * 60_000 / times[fastest]
 
 
 def test_it_follows_a_change_and_the_change_back(machine):
