@@ -26,8 +26,8 @@ __all__ = ["TabularClassifier", "TabularRegressor"]
 class TabularClassifier(ClassifierMixin, TabularEstimator):
     """An ensemble of small networks that classifies the rows of a DataFrame.
 
-    Numbers, text, booleans and dates are recognised and encoded, gaps and outliers included.
-    Columns are matched by name.
+    Numbers, text, booleans and dates are recognised and encoded, missing values and outliers
+    included. Columns are matched by name.
 
     Parameters
     ----------
@@ -49,11 +49,16 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 
     Attributes
     ----------
-    classes_ : the labels, in the order of `predict_proba`'s columns.
-    column_kinds_ : for each column, what it was taken for, such as "number" or "identifier".
-    encoding_weights_ : the share in the prediction of each numeric encoding that was kept.
-    models_, histories_ : the `Sequential` networks, and the training history of each.
-    n_features_in_, feature_names_in_ : as in scikit-learn.
+    classes_ : array
+        The labels, in the order of `predict_proba`'s columns.
+    column_kinds_ : dict
+        For each column, what it was taken for, such as "number" or "identifier".
+    encoding_weights_ : dict
+        The share in the prediction of each numeric encoding that was kept.
+    models_, histories_ : list
+        The `Sequential` networks, and the training history of each.
+    n_features_in_, feature_names_in_ : int, array
+        As in scikit-learn.
     """
 
     def __init__(
