@@ -22,7 +22,6 @@ from ._train.metrics import Metric, check_metrics, evaluate, name_metrics
 from ._train.network import Network
 from ._train.outputs import is_regression, require_unsquashed
 from ._train.splitting import with_validation
-from ._train.step import require_reach
 from ._train.trainer import schedule_step
 from .callbacks import Callback
 from .history import History
@@ -228,9 +227,7 @@ class Sequential(Shortcuts, Stateful):
                 raise ValueError("the model has no optimizer yet: give one, such as SGD(0.1)")
             chosen = as_optimizer(self.optimizer if optimizer is None else optimizer)
             n = rows if n is None else whole_number("n", n)
-            regularizer = check_regularizer("regularizer", regularizer)
-            require_reach(self._network, chosen, regularizer)
-            self._learner.step(chosen, regularizer, n)
+            self._learner.step(chosen, check_regularizer("regularizer", regularizer), n)
 
     @property
     def trainable(self) -> bool:

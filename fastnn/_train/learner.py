@@ -19,6 +19,7 @@ from .by_hand import ByHand, Update
 from .inference import Predictor
 from .metrics import Metric
 from .network import Names, Network
+from .step import require_reach
 from .store import Progress, SetAside
 from .trainer import FitOptions, Trainer
 
@@ -102,6 +103,7 @@ class Learner:
     def step(self, optimizer: Optimizer, regularizer: Regularizer | None, n: int) -> None:
         """One update from the gradients of the passes taken by hand."""
         settings = self.network, optimizer, regularizer, n
+        require_reach(self.network, optimizer, regularizer)
         self.by_hand.require_fresh_gradients()
 
         def update() -> None:

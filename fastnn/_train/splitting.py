@@ -46,6 +46,12 @@ def _classes(targets: Source, loss: AnyLoss) -> np.ndarray:
     return classes
 
 
+def group_stand_ins(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each group, a row of its rarest class: the one for which the group counts."""
+    rarest_first = np.argsort(np.bincount(classes)[classes], kind="stable")
+    return rarest_first[np.unique(groups[rarest_first], return_index=True)[1]]
+
+
 def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
     """A mask of random rows, in the classes' proportions. Each class keeps a row for training."""
     sizes = np.bincount(classes)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from .._compiler.memory import allocate, require_memory
 from .._data.finite import is_surely_finite
 from ..layers.parameter import Parameter
+from ..layers.state import LayerStates
 
 
 @dataclass
@@ -50,11 +51,6 @@ class Snapshot(NamedTuple):
     attributes: Sequence[dict] = ()  # of each handwritten layer
 
 
-class Attributes(Protocol):
-    def copy(self) -> Sequence[dict]: ...
-    def restore(self, states: Sequence[dict]) -> None: ...
-
-
 def flattened(
     arrays: dict[Parameter, np.ndarray], every: list[Parameter], dtype: np.dtype
 ) -> np.ndarray:
@@ -68,7 +64,7 @@ def flattened(
 class Store:
     """Everything that training changes."""
 
-    def __init__(self, parameters: list[Parameter], dtype: np.dtype, attributes: Attributes):
+    def __init__(self, parameters: list[Parameter], dtype: np.dtype, attributes: LayerStates):
         self.parameters, self.dtype, self.attributes = parameters, dtype, attributes
         sizes = [parameter.size(dtype.itemsize) for parameter in parameters]
         self.size = sum(sizes)

@@ -12,7 +12,7 @@ from sklearn.utils import check_consistent_length
 
 from .._checks import below_one, flag, whole_number
 from .._data.labels import require_complete
-from .._train.splitting import held_out_mask
+from .._train.splitting import group_stand_ins, held_out_mask
 from ._rows import checked_rows, count_rows, take
 
 ROWS_PER_CLASS = 5  # with fewer on average, whole numbers are taken for quantities
@@ -83,9 +83,7 @@ def split_rows(
     classes = _classes(y, stratify)
     if groups is None:
         return _deal(classes, validation, test, "row", rng)
-    # A group counts for the rarest class among its rows.
-    rarest_first = np.argsort(np.bincount(classes)[classes], kind="stable")
-    stand_ins = rarest_first[np.unique(groups[rarest_first], return_index=True)[1]]
+    stand_ins = group_stand_ins(classes, groups)
     parts = _deal(_classes(take(y, stand_ins), stratify), validation, test, "group", rng)
     return [rng.permutation(np.flatnonzero(np.isin(groups, part))) for part in parts]
 

@@ -7,6 +7,8 @@ import itertools
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
+from .._train.splitting import group_stand_ins
+
 LARGE_TABLE = 5_000  # rows; from here a tenth is enough to validate on
 
 
@@ -35,8 +37,6 @@ def validation_masks(
 
 def _strata_of_groups(classes: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
     """A group counts for its rarest class. Strata too small for every fold join the largest."""
-    rarest_first = np.argsort(np.bincount(classes)[classes], kind="stable")
-    _, first = np.unique(groups[rarest_first], return_index=True)
-    strata = classes[rarest_first[first]]
+    strata = classes[group_stand_ins(classes, groups)]
     sizes = np.bincount(strata)
     return np.where(sizes[strata] >= folds, strata, sizes.argmax())

@@ -32,7 +32,7 @@ def state_of(model: Sequential) -> dict[str, Any]:
 
 
 def set_state(model: Sequential, state: dict[str, Any]) -> None:
-    if vars(model):  # `restore` has read it, and these are a subclass's attributes
+    if set(vars(model)) >= _MODEL_FIELDS:  # `restore` has read it; these are a subclass's own
         return vars(model).update(state)
     data = state["file"]
     arrays = safetensors.numpy.load(data)

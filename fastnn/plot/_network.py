@@ -16,7 +16,7 @@ from ._axes import as_text, axes_or_new, built_model
 
 
 @dataclass
-class Column:
+class DrawnLayer:
     """The input, or a Dense layer's units, with the layers that act on them one by one."""
 
     names: list[str]
@@ -61,7 +61,7 @@ def network(source: Any, *, row: int = 0, max_units: int = 16, ax: Axes | None =
     return ax
 
 
-def _columns(source: Any, row: int) -> list[Column]:
+def _columns(source: Any, row: int) -> list[DrawnLayer]:
     if isinstance(source, Trace):
         if row >= len(source.output):
             raise ValueError(f"there is no row {row}: the trace has {len(source.output)} rows")
@@ -69,7 +69,7 @@ def _columns(source: Any, row: int) -> list[Column]:
     else:
         layers = [(layer, layer.parameters) for layer in built_model(source).layers]
 
-    columns: list[Column] = []
+    columns: list[DrawnLayer] = []
     for layer, arrays in layers:
         name, before, after = type(layer).__name__, layer.input_shape, layer.output_shape
         assert before is not None
@@ -77,9 +77,9 @@ def _columns(source: Any, row: int) -> list[Column]:
             len(before) > 1 or before != after or layer._sublayers()
         ):
             raise ValueError(f"only dense networks can be drawn, and this one has a {name} layer")
-        columns = columns or [Column(["input"], np.ones(before, bool))]
+        columns = columns or [DrawnLayer(["input"], np.ones(before, bool))]
         if isinstance(layer, Dense):
-            columns.append(Column([name], np.ones(layer.units, bool), arrays["W"]))
+            columns.append(DrawnLayer([name], np.ones(layer.units, bool), arrays["W"]))
         else:
             columns[-1].names.append(name)
         if isinstance(layer, Dropout) and "mask" in arrays:
