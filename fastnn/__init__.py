@@ -109,7 +109,8 @@ def _moved_class(name: str) -> type:
     return _import_module(f"{__name__}.io._migration").moved_class(name)
 
 
-for _name in ("_engine", "_engine.parameters", "_training"):  # which stored pickles name
+# Modules that are gone, but that stored pickles name.
+for _name in ("_engine", "_engine.parameters", "_training", "estimators._table_columns"):
     _sys.modules[f"{__name__}.{_name}"] = _module = type(_sys)(f"{__name__}.{_name}")
     vars(_module)["__getattr__"] = _moved_class
 

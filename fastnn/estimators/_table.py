@@ -16,7 +16,6 @@ from ._table_evidence import Evidence
 from ._table_frames import cells_of, columns_of
 from ._table_kinds import infer_column
 from ._table_labels import UNSEEN
-from ._table_stored import upgraded
 
 __all__ = ["UNSEEN", "Schema", "Table"]
 
@@ -66,9 +65,6 @@ class Schema:
         self.columns = [
             infer_column(cells[name], target, categorical=name in categorical) for name in cells
         ]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, columns=[upgraded(column) for column in state["columns"]])
 
     @property
     def names(self) -> list[Hashable]:

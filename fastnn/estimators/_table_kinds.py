@@ -19,7 +19,7 @@ from ._table_cells import (
     Cells,
     Misfit,
 )
-from ._table_columns import Column, DateColumn, MeasureColumn, Spelling, column_of
+from ._table_column import Column, DateColumn, MeasureColumn, Spelling, column_of
 from ._table_dates import DateSpelling
 from ._table_evidence import Evidence
 from ._table_labels import label_column

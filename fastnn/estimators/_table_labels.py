@@ -25,7 +25,7 @@ from ._table_cells import (
     text_of,
     tidy,
 )
-from ._table_columns import Column, Features
+from ._table_column import Column, Features
 from ._table_dates import DateSpelling
 from ._table_evidence import Evidence
 from ._table_numbers import plain_number

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._table_cells import FEW_VALUES, Cells, Misfit, content_of
-from ._table_columns import MeasureColumn, OtherScale, column_of, fingerprint, parse
+from ._table_column import MeasureColumn, OtherScale, column_of, fingerprint, parse
 from ._table_dates import DateSpelling, refuse_foreign_dates
 from ._table_numbers import NumberSpelling, plain_number
 from ._table_times import TimeSpelling

@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 
 from ._table_cells import Cells, content_of
-from ._table_columns import LONGEST_MEASURE, MeasureColumn
+from ._table_column import LONGEST_MEASURE, MeasureColumn
 from ._table_evidence import Evidence
 from ._table_numbers import MANY_VALUES
 from ._table_text import LABELS, spelt_column

@@ -1,9 +1,12 @@
-"""Brings what earlier releases stored up to date. Nothing else knows about their formats."""
+"""Brings what earlier releases stored up to date.
+
+Nothing but this and `_migration_tables.py` knows about their formats.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -14,17 +17,18 @@ Description = dict[str, Any]
 # Pickles name the module of each class. These classes have moved; `fastnn/__init__.py` sends
 # look-ups in their old modules here.
 _MOVED = {
-    "Parameter": "fastnn.layers.parameter",
-    "Progress": "fastnn._train.store",
-    "Snapshot": "fastnn._train.store",
-    "DivergenceError": "fastnn._train.trainer",
+    "Column": "fastnn.io._migration_tables:StoredColumn",
+    "DivergenceError": "fastnn._train.trainer:DivergenceError",
+    "Parameter": "fastnn.layers.parameter:Parameter",
+    "Progress": "fastnn._train.store:Progress",
+    "Snapshot": "fastnn._train.store:Snapshot",
 }
 
 
 def moved_class(name: str) -> type:
     if name not in _MOVED:
         raise AttributeError(name)
-    return getattr(import_module(_MOVED[name]), name)
+    return resolve_name(_MOVED[name])
 
 
 def upgraded(description: Description, read_array: Callable[[str], np.ndarray]) -> Description:

@@ -12,32 +12,32 @@ import numbers
 import re
 import unicodedata
 import warnings
+from collections.abc import Hashable
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._table_cells import Cells
-from ._table_columns import Column, Features
+if TYPE_CHECKING:
+    from ..estimators._table_cells import Cells
+    from ..estimators._table_column import Features
 
 _GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)")
 _DAY = 86_400.0
 
 
-def upgraded(column: Column) -> Column:
-    """Return an unpickled column in a form that can read. That release had one class for all."""
-    state = vars(column)
-    if type(column) is not Column or "codes" not in state:
-        return column
-    return StoredColumn(**{**state, "gap_words": sorted(state["gap_words"])})
+class StoredColumn:
+    """That release had one class for columns of every kind. Only unpickling makes one."""
 
-
-@dataclasses.dataclass
-class StoredColumn(Column):
+    name: Hashable
+    kind: str
     codes: dict[str, int]
     gap_words: list[str]
     expects_new_labels: bool
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, gap_words=sorted(state["gap_words"]))
 
     def read(self, cells: Cells) -> Features:
         if self.kind in ("constant", "identifier"):
