@@ -17,13 +17,13 @@ from .losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, Loss, Poi
 from .model import Sequential
 from .optimizers import SGD, AdaGrad, Adam, Optimizer, RMSprop
 from .regularizers import L1, L1L2, L2, MaxNorm
-from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, OneCycle, StepDecay
 
 if _TYPE_CHECKING:
     from . import analysis, datasets, kernels, models, plot
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
+    from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, OneCycle, StepDecay
 
 __all__ = [
     "ActivationMonitor",
@@ -81,25 +81,21 @@ __all__ = [
 __all__ += layers.__all__
 
 # Imported on first use: scikit-learn alone takes ten times as long to import as fastnn.
-_LAZY_MODULES = ("analysis", "datasets", "inspection", "kernels", "models", "plot")
+_LAZY_MODULES = ("analysis", "datasets", "inspection", "kernels", "models", "plot", "schedules")
 _LAZY_NAMES = {
-    "MLPClassifier": "estimators",
-    "MLPRegressor": "estimators",
-    "TabularClassifier": "estimators",
-    "TabularRegressor": "estimators",
-    "load": "io",
-    "from_torch": "io",
-    "Checkpoint": "io",
-    "check_gradients": "inspection",
-    "ActivationMonitor": "inspection",
+    "estimators": ("MLPClassifier", "MLPRegressor", "TabularClassifier", "TabularRegressor"),
+    "inspection": ("ActivationMonitor", "check_gradients"),
+    "io": ("Checkpoint", "from_torch", "load"),
+    "schedules": ("CosineDecay", "ExponentialDecay", "InverseTimeDecay", "OneCycle", "StepDecay"),
 }
 
 
 def __getattr__(name: str) -> object:
     if name in _LAZY_MODULES:
         return _import_module(f"{__name__}.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(_import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    for module, names in _LAZY_NAMES.items():
+        if name in names:
+            return getattr(_import_module(f"{__name__}.{module}"), name)
     raise _habits.no_such_attribute(f"module {__name__!r}", name, _habits.NAMES)
 
 

@@ -23,6 +23,16 @@ __all__ = ["SGD", "AdaGrad", "Adam", "Optimizer", "RMSprop"]
 Rate = float | Callable[[int], float]
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """Those in schedules.py also take an array of steps, so a thousand rates cost one call."""
+
+    lr: float
+
+    def __call__(self, step: Any) -> Any:
+        raise NotImplementedError
+
+
 def _check_rate(name: str, lr: Any) -> Rate:
     return lr if callable(lr) else not_negative(name, lr)
 

@@ -13,18 +13,9 @@ from typing import Any
 import numpy as np
 
 from ._checks import below_one, check_fields, fraction, not_negative, positive, whole_number
+from .optimizers import Schedule
 
 __all__ = ["CosineDecay", "ExponentialDecay", "InverseTimeDecay", "OneCycle", "StepDecay"]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """Built-in schedules also take an array of steps, so a thousand rates cost one call."""
-
-    lr: float
-
-    def __call__(self, step: Any) -> Any:
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)

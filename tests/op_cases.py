@@ -185,11 +185,11 @@ def direct_call(case, transposed=False):
     present = [X for X in inputs if X is not None]
     transposed |= op.name.startswith(("convolve", "max_norm"))  # which know no other layout
     function = Function(op, case.dtype, tuple(X.shape for X in present), case.settings, transposed)
-    outputs = [np.full(shape, np.nan, bool if m else case.dtype) for shape, m in function.outputs]
+    outputs = [np.full(shape, np.nan, dtype) for shape, dtype in function.outputs]
     arrays, step, changed = [*present, *outputs], case.step, case.changed(inputs)
 
     def run():
-        reported = function(arrays, step)
+        reported = function.run(arrays, step)
         return [reported] * (op.reports is not None) + outputs + changed
 
     return run

@@ -13,7 +13,7 @@ from .._graph.op import Op
 from .._graph.shapes import is_batched
 from .._graph.tensor import Tensor
 from . import threads
-from .pace import at_best_pace
+from .pace import call_at_best_pace
 from .planner import Planner, rows_and_columns
 from .program import Program
 from .schedule import Matrix
@@ -22,7 +22,7 @@ LINE = 256  # elements in a row, when an array is only a run of numbers
 
 
 class Function:
-    """An op, compiled for inputs of these shapes. `outputs` has the pairs (shape, is a mask).
+    """An op, compiled for inputs of these shapes. `outputs` has a shape and a dtype for each.
 
     With `transposed`, weights and their gradients are read and written with their first axis last.
     """
@@ -39,7 +39,8 @@ class Function:
             op(*inputs, **settings)
         (node,) = graph.nodes
         named = {name: x for name, x in node.operands().items() if x and x.column is None}
-        self.outputs = [(x.shape, x.is_mask) for name, x in named.items() if name in op.outputs]
+        outputs = [x for name, x in named.items() if name in op.outputs]
+        self.outputs = [(x.shape, np.dtype(bool) if x.is_mask else dtype) for x in outputs]
 
         plan = Planner(graph, graph.nodes, set())
         for position, (name, x) in enumerate(named.items()):
@@ -55,7 +56,7 @@ class Function:
         self._flipped = [x.transposed for x in named.values()]
         self._are_matrices = all(0 < len(x.shape) < 3 for x in named.values()) and not transposed
 
-    def __call__(self, arrays: list[np.ndarray], told: tuple[float, ...] = ()) -> float:
+    def run(self, arrays: list[np.ndarray], told: tuple[float, ...] = ()) -> float:
         """`arrays` are the inputs that are present, then the outputs. Returns what it reports.
 
         `told` is a row of the table of steps.
@@ -64,15 +65,7 @@ class Function:
             arrays = list(map(_as_matrix, arrays, self._flipped))
         if self._useful < 2 and not threads.forced:  # a small call would feel the detour
             return self._run(arrays, told, 1)
-        reported = 0.0
-
-        def run(count: int, most_steps: int | None) -> float:
-            nonlocal reported
-            reported = self._run(arrays, told, count)
-            return 1.0
-
-        at_best_pace(self._useful, self, run)
-        return reported
+        return call_at_best_pace(self._useful, self, self._run, arrays, told)
 
 
 def _as_matrix(X: np.ndarray, flipped: bool) -> np.ndarray:
@@ -110,5 +103,5 @@ def run_on_elements(
     ):
         if 0 not in shape:
             function = compiled(op, dtype, (shape,) * min(len(arrays), len(op.inputs)), **settings)
-            reported += function([X[part].reshape(shape) for X in flat], told)
+            reported += function.run([X[part].reshape(shape) for X in flat], told)
     return reported

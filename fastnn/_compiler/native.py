@@ -12,7 +12,7 @@ from .._graph.tensor import Tensor
 from .._native.builds import FACTS
 from .._ops.dense import FEW_ROWS
 from .memory import allocate
-from .pace import at_best_pace
+from .pace import at_best_pace, call_at_best_pace
 from .program import Segment, compile_step
 from .runner import Runner
 from .schedule import Matrix
@@ -57,15 +57,10 @@ class NativeRunner(Runner):
 
     def predict(self, X: np.ndarray, out: np.ndarray) -> bool:
         """Runs an inference graph on all of X, and says whether X and `out` were finite."""
-        useful, finite = self._useful(max(len(X), FEW_ROWS)), False
-
-        def replay(threads: int, most_steps: int | None) -> float:
-            nonlocal finite
-            finite = self.plan.predict(X, out, threads)
-            return 1.0
-
-        at_best_pace(useful, (self.work, len(X)), replay)
-        return finite
+        if self.program.most_threads == 1:  # one row would feel the detour
+            return self.plan.predict(X, out, 1)
+        useful = self._useful(max(len(X), FEW_ROWS))
+        return call_at_best_pace(useful, (self.work, len(X)), self.plan.predict, X, out)
 
     def _useful(self, rows: int) -> float:
         return self.program.useful_threads * rows / self.graph.rows

@@ -10,6 +10,7 @@ import math
 import time
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from typing import Any, TypeVar
 
 from . import threads
 
@@ -20,6 +21,8 @@ ROUNDS = 2  # a number is judged by the best of its last few, since one may be c
 SHORTEST_WAIT, LONGEST_WAIT = 0.03, 1.0
 FEWEST_STEPS_BETWEEN_TRIALS = 100  # so that trials of a long step cost little too
 CLEARLY = 1.05  # more threads have more to gain when their cores move, so they win a near tie
+
+T = TypeVar("T")
 
 
 class Pace:
@@ -96,3 +99,15 @@ def at_best_pace(useful: float, job: Hashable, run: Callable[[int, int | None], 
     pace, started = _pace_of(job, limit), time.perf_counter()
     steps = run(pace.count, pace.most_steps())
     pace.record(time.perf_counter() - started, steps)
+
+
+def call_at_best_pace(useful: float, job: Hashable, function: Callable[..., T], *given: Any) -> T:
+    """Returns `function(*given, threads)`, for a job of a single step."""
+    results = []
+
+    def run(count: int, most_steps: int | None) -> float:
+        results.append(function(*given, count))
+        return 1.0
+
+    at_best_pace(useful, job, run)
+    return results[0]

@@ -9,6 +9,7 @@ import numpy as np
 from .._native.builds import FACTS
 
 _column = FACTS.STEP_FIELDS.index
+_BLANK = dict.fromkeys(FACTS.STEP_FIELDS, 0.0)
 # What a step is told ...
 START, ROWS, EPOCH, COUNT, RATE = map(_column, ("start", "rows", "epoch", "count", "rate"))
 MOMENT_COUNT, FIRST_CORRECTION = _column("moment_count"), _column("first_correction")
@@ -30,7 +31,7 @@ def new_table(steps: int) -> np.ndarray:
 
 def told(**values: float) -> tuple[float, ...]:
     """One row of the table, with these fields set."""
-    return tuple([values.get(field, 0.0) for field in FACTS.STEP_FIELDS])
+    return tuple((_BLANK | values).values())
 
 
 def stream_seed(seed: int, *purpose: int) -> int:

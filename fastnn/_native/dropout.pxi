@@ -16,7 +16,8 @@ cdef void dropout_forward(
     cdef uint64_t key = hash64(seed + <uint64_t>at.step.count) + at.first_sample * rows_per_sample
     cdef uint32_t row_key, first = at.first_column
     for i in range(A.rows):
-        claim_ahead(out, i)
+        if not mask.data:  # in a training step
+            claim_ahead(out, i)
         row_key = <uint32_t>hash64(key + i)
         for j in range(vectors(A)):
             factor = where_kept(row_key, first + j * LANES, threshold, scale)

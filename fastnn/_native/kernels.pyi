@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-KERNELS: str  # their table, in JSON; see signatures.py
+KERNELS: bytes  # their table; see signatures.py
 # Constants and the order of fields, so that Python need not repeat them.
 CODES: dict[str, int]
 LOSSES: dict[str, int]

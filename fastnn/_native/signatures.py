@@ -1,12 +1,12 @@
 """Reads the kernels' signatures at build time, so that they are stated once for Cython and Python.
 
 A kernel is a `cdef void` function with a parameter of type `In`, `Out` or `InOut`. setup.py has
-this write dispatch.pxi, which holds their table, in JSON, and a function to call each by number.
+this write dispatch.pxi, which holds their table, as bytes, and a function to call each by number.
 """
 
 from __future__ import annotations
 
-import json
+import marshal
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,7 +47,7 @@ def dispatch_source(folder: Path) -> str:
         table[name] = number, operands, settings
         branches.append(f"if kernel == {number}:\n        {name}({', '.join(arguments)})\n")
     return (
-        f"KERNELS = {json.dumps(table)!r}\n\n"
+        f"KERNELS = {marshal.dumps(table)!r}\n\n"
         "cdef void dispatch(int64_t kernel, const Matrix* x, const Number* n,\n"
         "                   const Context* at) noexcept nogil:\n    " + "    el".join(branches)
     )

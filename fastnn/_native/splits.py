@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
+import marshal
 from typing import ClassVar
 
 from .builds import FACTS
 
 # By name: the kernel's number, its operands' roles and its settings' types. See signatures.py.
-KERNELS: dict[str, tuple[int, dict[str, str], dict[str, str]]] = json.loads(FACTS.KERNELS)
+KERNELS: dict[str, tuple[int, dict[str, str], dict[str, str]]] = marshal.loads(FACTS.KERNELS)
 
 
 class Split:

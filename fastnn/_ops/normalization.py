@@ -30,6 +30,12 @@ MOMENTS = Split("column_moments", rows="Z", partial="moments")
 STATISTICS = Split("batch_statistics", columns="moments mean var")
 SUMS = Split("batchnorm_parameter_gradients", rows="dout Z", partial="dgamma dbeta")
 GRADIENT = Split("batchnorm_gradient_of_rows", rows="dout Z dZ")
+SHORT_BATCH = 256  # rows
+
+
+def _is_shared_by_rows(plan: Planner, Z: Matrix) -> bool:
+    """A caller's array has no padding, so a long strip of columns would crowd the cache's sets."""
+    return plan.is_tall(Z) or (Z.argument is not None and plan.rows(Z) > SHORT_BATCH)
 
 
 def _lower_forward(
@@ -44,7 +50,7 @@ def _lower_forward(
     then_relu: bool = False,
 ) -> None:
     eps = plan.normal(eps)
-    if not plan.is_tall(Z):
+    if not _is_shared_by_rows(plan, Z):
         plan.add(FORWARD, Z, gamma, beta, out, mean, var, eps=eps, then_relu=then_relu)
         return
     moments = plan.partial(FACTS.SIZES["moments"], Z.columns)
@@ -61,7 +67,7 @@ def _lower_inference(plan: Planner, *operands: Matrix, eps: float, then_relu: bo
 def _lower_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:
     dout, Z, gamma, mean, var, dZ, dgamma, dbeta = operands
     dZ.overwrites, eps = dout, plan.normal(eps)
-    if not plan.is_tall(Z):
+    if not _is_shared_by_rows(plan, Z):
         plan.add(BACKWARD, *operands, eps=eps, fixed=fixed)
         return
     with plan.partial_sums(dgamma, dbeta) as sums:

@@ -12,9 +12,8 @@ from .._data.sources import Dataset
 from .._graph import steps
 from ..history import History
 from ..losses import AnyLoss
-from ..optimizers import Adam, Optimizer
+from ..optimizers import Adam, Optimizer, Schedule
 from ..regularizers import Regularizer
-from ..schedules import Schedule
 from .network import Network
 from .statistics import put_back_averages
 from .step import record_gradients, record_update

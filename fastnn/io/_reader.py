@@ -27,9 +27,8 @@ from ..layers.parameter import Parameter
 from ..layers.state import ABSENT, FIELDS, notes_on
 from ..losses import as_loss
 from ..model import Sequential
-from ..optimizers import Optimizer, as_optimizer
+from ..optimizers import Optimizer, Schedule, as_optimizer
 from ..regularizers import check_regularizer
-from ..schedules import Schedule
 from ._format import BUILT_IN, checksum, placed, require_sound
 from ._migration import upgraded
 from ._values import ValueReader, require_keys, set_state

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
@@ -10,8 +11,10 @@ import numpy as np
 from numpy import ndarray
 
 from .._graph.tensor import Shape
+from .._native.builds import CACHE_LINE, FACTS
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+PAGE, WORTH_PLACING = 4096, 2**21  # bytes
 
 
 def numbers(name: str, values: Any) -> ndarray:
@@ -63,13 +66,27 @@ def expect_apart(what: str, arrays: list[ndarray]) -> None:
         raise ValueError(f"{what} must not share memory")
 
 
+def _empty_beside(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
+    """An array for a result computed from X. A large one starts a little earlier in its page.
+
+    A load waits for earlier stores to the same place in any page, and the heap puts each array a
+    few bytes further into a page than the last.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if X.nbytes < WORTH_PLACING or size < PAGE * 16:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + PAGE, np.uint8)
+    start = (FACTS.address_of(X) // CACHE_LINE - 4) * CACHE_LINE
+    return ndarray(shape, dtype, memory, (start - FACTS.address_of(memory)) % PAGE)
+
+
 def room(out: Any, shape: Shape, dtype: np.dtype, inputs: Sequence[ndarray]) -> ndarray:
     """A contiguous array for a result: `out` itself unless writing there would spoil an input.
 
     `copied_into` then copies the result if it is elsewhere.
     """
     if out is None:
-        return np.empty(shape, dtype)
+        return _empty_beside(inputs[0], shape, dtype) if inputs else np.empty(shape, dtype)
     out = writable("out", out, shape)
     if dtype.kind == "f" and out.dtype.kind != "f":
         raise TypeError(f"out must be an array of floats, not of {out.dtype}")

@@ -12,7 +12,7 @@ from .._graph import steps
 from .._ops import dense, dropout, normalization
 from ..reference._out import copied_into
 from ._arrays import expect, floats, numbers, room, targets
-from ._calling import BOOL, call
+from ._calling import call
 
 __all__ = [
     "batchnorm_backward",
@@ -34,7 +34,7 @@ def dense_forward(
 ) -> np.ndarray:
     """Z = A Wᵀ + b"""
     inputs = (A, W) if b is None else (A, W, b)
-    if type(W) is np.ndarray and W.strides[:1] < W.strides[1:]:  # as a layer's own W is
+    if type(W) is np.ndarray and W.ndim == 2 and W.strides[0] < W.strides[1]:  # a layer's own W
         return call(dense.dense_forward, inputs, out, transposed=True)
     return call(dense.dense_forward, inputs, out)
 
@@ -125,7 +125,7 @@ def dropout_backward(
     dout: np.ndarray, mask: np.ndarray, p: float, *, out: Any = None
 ) -> np.ndarray:
     """dA = dout ∘ M / (1 - p)"""
-    (dout,), mask = floats(["dout"], (dout,)), numbers("mask", mask).astype(BOOL, copy=False)
+    (dout,), mask = floats(["dout"], (dout,)), numbers("mask", mask).astype(bool, copy=False)
     expect("mask", mask, dout.shape, "that of the values")
     dA = room(out, dout.shape, dout.dtype, (dout, mask))
     run_on_elements(dropout.dropout_backward, [dout, mask, dA], p=below_one("p", p))

@@ -15,12 +15,15 @@ from ._arrays import FLOAT32, FLOAT64, expect, expect_apart, numbers, writable
 
 __all__ = ["adagrad_update", "adam_update", "rmsprop_update", "sgd_update"]
 
+# These change from call to call, so they are told to a plan, not compiled into it.
+RATE, STEP = steps.PerStep(steps.RATE), steps.PerStep(steps.MOMENT_COUNT)
+
 
 def _update(
     op: Op, W: Any, dW: Any, moments: tuple, told: tuple, decay: float, **settings: Any
 ) -> None:
     """`told` is what a step of training would find in its table: the rate, and any corrections."""
-    settings |= dict(lr=steps.PerStep(steps.RATE), weight_decay=not_negative("weight_decay", decay))
+    settings |= dict(lr=RATE, weight_decay=not_negative("weight_decay", decay))
     changed = dict(zip(op.changes, (W, *moments), strict=False))
     arrays = [writable(name, X) for name, X in changed.items()]
     W = arrays[0]
@@ -109,11 +112,11 @@ def adam_update(
     weight_decay: float = 0.0,
 ) -> None:
     """Averages g and g², corrects both for starting at zero, and steps. `step` counts from 1."""
-    if np.shape(betas) != (2,):
+    if not isinstance(betas, tuple | list | np.ndarray) or len(betas) != 2:
         raise ValueError(f"betas must be two numbers, not {betas!r}")
-    beta1, beta2 = (below_one("betas", beta) for beta in betas)
+    beta1, beta2 = below_one("betas", betas[0]), below_one("betas", betas[1])
     step, eps = whole_number("step", step), not_negative("eps", eps)
     corrections = dict(first_correction=1 - beta1**step, second_correction=1 - beta2**step)
     told = steps.told(rate=not_negative("lr", lr), **corrections)
-    settings = dict(step=steps.PerStep(steps.MOMENT_COUNT), betas=(beta1, beta2), eps=eps)
+    settings = dict(step=STEP, betas=(beta1, beta2), eps=eps)
     _update(updates.adam_update, W, dW, (first, second), told, weight_decay, **settings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import random
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -43,13 +43,14 @@ class SharedRandomness:
 
     def __init__(self, layers: Iterable[Layer]) -> None:
         own = [layer for layer in layers if not isinstance(layer, BuiltIn)]
-        self.python = random.getstate() if own else None
+        random = sys.modules.get("random")  # if nothing has imported it, nothing draws from it
+        self.python = [(random, random.getstate())] if own and random else []
         shared = [rng for layer in own for rng in (np.random, *_generators_used_by(layer))]
         self.generators = [(rng, _state_of(rng)) for rng in shared]
 
     def rewind(self) -> None:
-        if self.python:
-            random.setstate(self.python)
+        for random, state in self.python:
+            random.setstate(state)
         for rng, state in self.generators:
             _set_state(rng, state)
 

@@ -1,7 +1,7 @@
 """Reading the kernels' signatures, and checking a split against them."""
 
 import ast
-import json
+import marshal
 
 import pytest
 
@@ -28,9 +28,9 @@ def test_the_table_and_the_calls_follow_the_signatures(tmp_path):
     (tmp_path / "some.pxi").write_text(SOURCE)
     table, code = dispatch_source(tmp_path).split("\n", 1)
     settings = {"slope": "fraction", "window": "window", "flip": "whole"}
-    assert json.loads(ast.literal_eval(table.removeprefix("KERNELS = "))) == {
-        "slide": [0, {"A": "In", "Z": "Out"}, settings],
-        "shrink": [1, {"W": "InOut"}, {"limit": "fraction"}],
+    assert marshal.loads(ast.literal_eval(table.removeprefix("KERNELS = "))) == {
+        "slide": (0, {"A": "In", "Z": "Out"}, settings),
+        "shrink": (1, {"W": "InOut"}, {"limit": "fraction"}),
     }
     assert [line.strip() for line in code.splitlines()[-4:]] == [
         "if kernel == 0:",
