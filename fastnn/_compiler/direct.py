@@ -30,6 +30,8 @@ class Function:
     def __init__(
         self, op: Op, dtype: np.dtype, given: tuple, settings: dict[str, Any], transposed: bool
     ) -> None:
+        if not op.lower:
+            raise NotImplementedError(f"{op} has no lowering, so call its reference instead")
         inputs = [
             None if shape is None else Tensor(shape, is_batched(pattern))
             for shape, pattern in zip_longest(given, op.inputs.values())

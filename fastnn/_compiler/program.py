@@ -58,7 +58,8 @@ class Program:
 def compile_step(graph: Graph) -> Program:
     nodes, kept = graph.work(), {x.root for x in graph.kept}
     in_python = (node for node in nodes if node.op is not PAUSE and not node.op.lower)
-    kept.update(x for node in in_python for x in node.inputs + node.outputs if x and x.batched)
+    operands = (x for node in in_python for x in node.inputs + node.outputs if x)
+    kept.update(x for x in operands if x.array is None and x.column is None)
     if not graph.keep_all:  # which shows every intermediate, so none may be left out
         nodes = fused(nodes, kept)
     plan = Planner(graph, nodes, kept)

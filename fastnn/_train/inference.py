@@ -42,7 +42,7 @@ class Predictor:
         self.network, self.version = network, network.guard.version
         self.input_shape, self.output_shape = network.input_shape, network.output_shape
         layers = network.all_layers
-        self.native = network.backend == "native" and all(isinstance(x, BuiltIn) for x in layers)
+        self.native = self._is_all_compiled()
         self.ends_in_own_layer = not isinstance(network.layers[-1], BuiltIn)
         # Runners not in use. A few rows get a graph of their own, split by columns.
         self.idle: list[Any] = []
@@ -57,6 +57,15 @@ class Predictor:
             elements += math.prod(shape) if flattens or not self.native else 0
         cores = min(os.cpu_count() or 1, 16) if self.native else 1
         self.rows = int(max(cores, min(MOST_ROWS, CHUNK_WORK / work, CHUNK_ELEMENTS / elements)))
+
+    def _is_all_compiled(self) -> bool:
+        """A user's layer runs in Python, and so does a built-in op that has no lowering."""
+        network = self.network
+        if network.backend != "native" or network.states.layers:
+            return False
+        with network.recording(1, training=False) as graph:
+            graph.forward(network.layers, graph.input(self.input_shape))
+        return all(node.op.lower for node in graph.work())
 
     def predict(self, X: Any, as_given: bool = False) -> np.ndarray:
         """With `as_given`, NaN that a user's layer has made out of modest numbers is no error."""
