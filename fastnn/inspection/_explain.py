@@ -7,7 +7,7 @@ from typing import Any
 
 from .._compiler.report import describe
 from .._train.learner import fit_options
-from .._train.trainer import Trainer
+from .._train.trainer import FitOptions, Trainer
 from ..layers.randomness import randomness_kept
 from ..model import Sequential
 
@@ -18,6 +18,14 @@ def explain(
     options = fit_options(model, loss, optimizer, regularizer, batch_size, shuffle=True)
     network, data = model.twin_for(X, y, loss=options.loss)
     network.store.start_moments(options.optimizer.moments)
-    trainer = Trainer(network, copy.deepcopy(options), data)
+    trainer = Trainer(network, FitOptions(*map(_own_copy, options)), data)
     with randomness_kept(network.all_layers), trainer.runner.bound(data):
         return describe(trainer.runner, trainer.idle_step())
+
+
+def _own_copy(option: Any) -> Any:
+    """A user's loss or optimizer may count its calls. It may also hold an open file."""
+    try:
+        return copy.deepcopy(option)
+    except TypeError:
+        return copy.copy(option)

@@ -49,3 +49,17 @@ def test_training_goes_on_as_if_it_had_not_been_called(capsys):
     for model in models:
         model.fit(X, y, epochs=1, verbose=False)
     np.testing.assert_array_equal(*map(state, models))
+
+
+def test_a_loss_may_hold_what_cannot_be_copied(capsys, tmp_path):
+    class Logged:
+        def __init__(self, log):
+            self.log, self.calls = log, 0
+
+        def __call__(self, out, y):
+            self.calls += 1
+            return (out**2).mean(), 2 * out / out.size
+
+    with open(tmp_path / "log", "w") as log:
+        network().explain(X, y, loss=(loss := Logged(log)))
+    assert "in Python: Logged" in capsys.readouterr().out and loss.calls == 0
