@@ -6,7 +6,7 @@ from typing import Any
 
 from .tensor import Shape
 
-LEADING, SAMPLES = "...", "samples"
+LEADING, SAMPLES, WINDOW = "...", "samples", "the window"
 
 
 def is_batched(pattern: str) -> bool:
@@ -20,7 +20,7 @@ class Sizes:
         self.known: dict[str, tuple[Shape, str]] = {"1": ((1,), "")}
         for name, setting in settings.items():
             if name == "window":  # it fixes the sizes of the images
-                self.known |= {axis: ((n,), "the window") for axis, n in setting._asdict().items()}
+                self.known |= {axis: ((n,), WINDOW) for axis, n in setting._asdict().items()}
 
     def learn(self, name: str, pattern: str, shape: Shape) -> None:
         """Raises if the operand's shape contradicts those before it."""
@@ -36,7 +36,10 @@ class Sizes:
         for axis, sizes in found.items():
             expected, source = self.known[axis]
             if sizes != expected:
-                why = "like" if axis == LEADING else f"with as many {axis} as"
+                if axis == LEADING or source == WINDOW:
+                    why = "like" if pattern == LEADING else "to fit"
+                else:
+                    why = f"with as many {axis} as"
                 reason = f", {why} {source}" * bool(source)
                 raise ValueError(f"{name} must have shape {self.of(pattern)}{reason}, not {shape}")
 

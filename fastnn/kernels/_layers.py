@@ -111,7 +111,7 @@ def dropout_forward(
     """Returns A ∘ M / (1 - p) and the mask M, which is drawn from `seed` unless it is given."""
     if mask is not None:
         for_values, for_mask = targets(out, 2)
-        kept = np.array(numbers("mask", mask), bool)
+        A, kept = numbers("A", A), np.array(numbers("mask", mask), bool)
         return dropout_backward(A, kept, p, out=for_values), copied_into(for_mask, kept)
     if whole_number("seed", seed, least=0) >= 2**64:
         raise ValueError(f"seed must be less than 2**64, not {seed}")

@@ -42,8 +42,11 @@ MISFITS = {
     "dA must have shape (5, 3), like A, not (3, 5)": ("relu_backward", [(3, 5), (5, 3)], {}),
     "mask must have shape (5, 3), like dout, not (3,)": ("dropout_backward", [(5, 3), (3,)], {}),
     "weights must have shape (5, 1), not (5, 2)": ("mse_loss", [(5, 2)] * 3, {}),
-    "A must have shape (2, 7, 5, 4), with as many height as the window, not (2, 8, 5, 4)": (
+    "A must have shape (2, 7, 5, 4), to fit the window, not (2, 8, 5, 4)": (
         ("max_pool", [(2, 8, 5, 4)], WINDOW)
+    ),
+    "var must have shape (5, 1), to fit Z, not (4, 1)": (
+        ("layernorm_backward", [(5, 3), (5, 3), (3,), (5, 1), (4, 1)], {})
     ),
     "rows of shape (2, 3) cannot take the shape (7,)": ("reshape", [(5, 2, 3)], {"shape": (7,)}),
     "may differ only in the last axis": ("concatenate", [(5, 2, 3), (5, 4, 3)], {}),

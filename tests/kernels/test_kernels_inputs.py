@@ -152,6 +152,7 @@ MISTAKES = {
     r"beta must have shape \(3,\)": lambda: kernels.batchnorm_forward(X, V, V[1:]),
     "eps must not be negative": lambda: kernels.layernorm_forward(X, V, V, -1),
     "less than 1": lambda: kernels.dropout_forward(X, 1),
+    "A is empty": lambda: kernels.dropout_forward(X[:0], 0.5, mask=X),
     "mask must have shape": lambda: kernels.dropout_backward(X, V, 0.5),
     r"y\[2\] is 3, but the classes": lambda: kernels.cross_entropy_loss(X, [0, 1, 3, 2]),
     r"y\[0\] is 0.5": lambda: kernels.cross_entropy_loss(X, [0.5, 1, 1, 2]),
