@@ -7,6 +7,7 @@ from typing import Any
 
 from .._compiler.report import describe
 from .._train.learner import fit_options
+from .._train.step import require_reach
 from .._train.trainer import FitOptions, Trainer
 from ..layers.randomness import randomness_kept
 from ..model import Sequential
@@ -17,6 +18,7 @@ def explain(
 ) -> str:
     options = fit_options(model, loss, optimizer, regularizer, batch_size, shuffle=True)
     network, data = model.twin_for(X, y, loss=options.loss)
+    require_reach(network, options.optimizer, options.regularizer)
     network.store.start_moments(options.optimizer.moments)
     trainer = Trainer(network, FitOptions(*map(_own_copy, options)), data)
     with randomness_kept(network.all_layers), trainer.runner.bound(data):
