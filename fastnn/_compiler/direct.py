@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
@@ -16,7 +17,8 @@ from . import threads
 from .pace import call_at_best_pace
 from .planner import Planner, rows_and_columns
 from .program import Program
-from .schedule import Matrix
+from .schedule import WRITING, Matrix
+from .teams import WORK_TO_JOIN_A_STEP
 
 LINE = 256  # elements in a row, when an array is only a run of numbers
 
@@ -54,7 +56,9 @@ class Function:
         reads = bytes(name in op.inputs for name in named)
         writes = bytes(name in op.outputs or name in op.changes for name in named)
         self._run = plan.native.Function(*program.laid_out(), rows, reads, writes).run
-        self._useful = program.useful_threads
+        # A step finds its inputs in the cache. Here, reading them takes as long as writing.
+        reading = WRITING * sum(map(math.prod, given))
+        self._useful = program.useful_threads + reading / WORK_TO_JOIN_A_STEP
         self._flipped = [x.transposed for x in named.values()]
         self._are_matrices = all(0 < len(x.shape) < 3 for x in named.values()) and not transposed
 

@@ -15,13 +15,14 @@ cdef void dropout_forward(
     cdef vec factor, scale = splat(1 / (1 - p))
     cdef uint64_t key = hash64(seed + <uint64_t>at.step.count) + at.first_sample * rows_per_sample
     cdef uint32_t row_key, first = at.first_column
+    cdef vec* later_row
     for i in range(A.rows):
-        if not mask.data:  # in a training step
-            claim_ahead(out, i)
         row_key = <uint32_t>hash64(key + i)
+        later_row = row(out, min(i + ROWS_AHEAD, A.rows - 1))
         for j in range(vectors(A)):
             factor = where_kept(row_key, first + j * LANES, threshold, scale)
             row(out, i)[j] = row(A, i)[j] * factor
+            prefetch_to_write(later_row + j)  # it is in memory, or in another core's cache
             if mask.data:
                 store_flags(flags_at(mask, i, j), factor)
 
