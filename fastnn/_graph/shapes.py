@@ -18,9 +18,8 @@ class Sizes:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.known: dict[str, tuple[Shape, str]] = {"1": ((1,), "")}
-        for name, setting in settings.items():
-            if name == "window":  # it fixes the sizes of the images
-                self.known |= {axis: ((n,), WINDOW) for axis, n in setting._asdict().items()}
+        if "window" in settings:  # it fixes the sizes of the images
+            self.known |= {axis: ((n,), WINDOW) for axis, n in settings["window"]._asdict().items()}
 
     def learn(self, name: str, pattern: str, shape: Shape) -> None:
         """Raises if the operand's shape contradicts those before it."""

@@ -14,7 +14,8 @@ from .._graph.tensor import Shape
 from .._native.builds import CACHE_LINE, FACTS
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
-PAGE, WORTH_PLACING = 4096, 2**21  # bytes
+PAGE = 4096  # bytes
+WORTH_PLACING, SMALL_RESULT = 2**21, 16 * PAGE  # bytes of an input, and of a result such as a mean
 
 
 def numbers(name: str, values: Any) -> ndarray:
@@ -73,7 +74,7 @@ def _empty_beside(X: ndarray, shape: Shape, dtype: np.dtype) -> ndarray:
     few bytes further into a page than the last.
     """
     size = math.prod(shape) * dtype.itemsize
-    if X.nbytes < WORTH_PLACING or size < PAGE * 16:
+    if X.nbytes < WORTH_PLACING or size < SMALL_RESULT:
         return np.empty(shape, dtype)
     memory = np.empty(size + PAGE, np.uint8)
     start = (FACTS.address_of(X) // CACHE_LINE - 4) * CACHE_LINE
@@ -86,7 +87,7 @@ def room(out: Any, shape: Shape, dtype: np.dtype, inputs: Sequence[ndarray]) -> 
     `copied_into` then copies the result if it is elsewhere.
     """
     if out is None:
-        return _empty_beside(inputs[0], shape, dtype) if inputs else np.empty(shape, dtype)
+        return _empty_beside(inputs[0], shape, dtype)
     out = writable("out", out, shape)
     if dtype.kind == "f" and out.dtype.kind != "f":
         raise TypeError(f"out must be an array of floats, not of {out.dtype}")
