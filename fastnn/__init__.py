@@ -19,7 +19,7 @@ from .optimizers import SGD, AdaGrad, Adam, Optimizer, RMSprop
 from .regularizers import L1, L1L2, L2, MaxNorm
 
 if _TYPE_CHECKING:
-    from . import analysis, datasets, kernels, models, plot
+    from . import analysis, datasets, exercises, kernels, models, plot
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
@@ -73,6 +73,7 @@ __all__ = [
     "__version__",
     "analysis",
     "datasets",
+    "exercises",
     "kernels",
     "models",
     "plot",
@@ -81,7 +82,16 @@ __all__ = [
 __all__ += layers.__all__
 
 # Imported on first use: scikit-learn alone takes ten times as long to import as fastnn.
-_LAZY_MODULES = ("analysis", "datasets", "inspection", "kernels", "models", "plot", "schedules")
+_LAZY_MODULES = (
+    "analysis",
+    "datasets",
+    "exercises",
+    "inspection",
+    "kernels",
+    "models",
+    "plot",
+    "schedules",
+)
 _LAZY_NAMES = {
     "estimators": ("MLPClassifier", "MLPRegressor", "TabularClassifier", "TabularRegressor"),
     "inspection": ("ActivationMonitor", "check_gradients"),
