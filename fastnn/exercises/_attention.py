@@ -22,6 +22,7 @@ Write one head of attention. Q, K and V have shape (batch, time, d). For each se
 
 The softmax runs over the keys, so each query's weights add up to 1. It must not overflow when
 the scores are in the thousands. If causal, position i sees positions 0 to i, and no later one.
+K.T would reverse all three axes: use K.swapaxes(-1, -2).
 
 The layer gets Q, K and V side by side, as a Dense(3 * d) before it gives them. Its backward
 returns dQ, dK and dV side by side. A plain function of (Q, K, V, causal) is also accepted.
@@ -111,13 +112,15 @@ def _T(X: np.ndarray) -> np.ndarray:
 def examine(answer: Any) -> Iterator[Finding]:
     rng = np.random.default_rng(0)
     for shape in (5, 5, 5), (3, 7, 2), (1, 1, 6):
+        is_right = True
         for causal in False, True:
             attend, bench, loans = _prepared(answer, shape, causal)
             Q, K, V, dout = rng.standard_normal((4, *shape))
             case = f"Q, K and V of shape {shape} and causal={causal}"
             expected = Expected(formulas, Slip, case, Q, K, V, dout, causal)
             yield (found := expected.compare("causal out" if causal else "out", attend(Q, K, V)))
-            if found.fault:  # the rest would only repeat it
+            is_right &= not found.fault
+            if not is_right:  # the rest would only repeat it
                 continue
             out = attend(800 * Q, K, V)
             yield rule("large scores", np.isfinite(out).all(), OVERFLOW)
@@ -128,6 +131,8 @@ def examine(answer: Any) -> Iterator[Finding]:
                 gradients = np.split(bench.backward(dout), 3, axis=-1)
                 yield from map(expected.compare, ["dQ", "dK", "dV"], gradients)
             yield loans.finding()
+        if not is_right:
+            return
 
 
 def _prepared(answer: Any, shape: Shape, causal: bool) -> tuple[Callable, Bench | None, Loans]:

@@ -55,10 +55,10 @@ START = {"gamma": 1, "beta": 0, "running_mean": 0, "running_var": 1}
 
 
 class Slip(Enum):
+    STYLE = ""  # as in Z.var(axis): no keepdims, and a mean of its own
     BY_ROWS = "The statistics are over the wrong axis. Each column has its own: use axis=0."
     OF_ALL = "The statistics are of the whole array. Each column has its own: use axis=0."
     SUM_FOR_MEAN = "μ is a sum: the mean needs its 1/m."
-    NUMPY_VAR = ""  # Z.var() finds the mean for itself
     SUM_FOR_VARIANCE = "σ² is a sum: the variance needs its 1/m."
     UNBIASED = "σ² is the unbiased variance. To normalize, divide by m, not m - 1."
     EPS_OUTSIDE = "ε is outside the root. It belongs inside: √(σ² + ε)."
@@ -86,7 +86,7 @@ def formulas(slips: Collection[Slip], given: SimpleNamespace) -> Outputs:
     axis = 1 if Slip.BY_ROWS in slips else None if Slip.OF_ALL in slips else 0
 
     def average(X: np.ndarray) -> np.ndarray:
-        return X.mean(axis, keepdims=True)
+        return X.mean(axis, keepdims=Slip.STYLE not in slips)
 
     def spread(var: np.ndarray) -> np.ndarray:
         eps, power = given.eps * (Slip.NO_EPS not in slips), 1 if Slip.NO_ROOT in slips else 0.5
@@ -100,13 +100,13 @@ def formulas(slips: Collection[Slip], given: SimpleNamespace) -> Outputs:
         return X.sum(int(Slip.SUM_BY_ROWS in slips)) / (m if Slip.MEAN_FOR_SUM in slips else 1)
 
     mean = average(Z) * (m if Slip.SUM_FOR_MEAN in slips else 1)
-    var = average((Z - (average(Z) if Slip.NUMPY_VAR in slips else mean)) ** 2)
+    var = Z.var(axis) if Slip.STYLE in slips else average((Z - mean) ** 2)
     var *= m if Slip.SUM_FOR_VARIANCE in slips else m / (m - 1) if Slip.UNBIASED in slips else 1
     s, unbiased = spread(var), var * m / (m - 1)
     Z_norm, dZ_norm = (Z - mean) / s, gamma * dout
     fixed = (Z - given.running_mean) / spread(given.running_var)
     via_mean = average(dZ_norm) * (m if Slip.DMEAN_WHOLE in slips else 1)
-    via_mean *= Slip.CONSTANT_MEAN not in slips
+    via_mean = via_mean * (Slip.CONSTANT_MEAN not in slips)
     via_variance = Z_norm * average(dZ_norm * Z_norm) * (Slip.CONSTANT_VARIANCE not in slips)
     return {
         "out": gamma * Z_norm + beta,
@@ -127,8 +127,8 @@ def examine(answer: Any) -> Iterator[Finding]:
         starts_right = all(np.all(bench.read(name) == value) for name, value in START.items())
         for m in batches:
             yield from _one_batch(bench, rng, (m, columns), settings)
-        fault = "Until training, gamma and running_var must be 1, and beta and running_mean 0."
-        yield rule("parameters", starts_right, fault)
+        fault = "Until a training pass, gamma and running_var must be 1, and the other two 0."
+        yield rule("starting values", starts_right, fault)
         yield bench.loans.finding()
 
 

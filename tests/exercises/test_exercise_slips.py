@@ -64,6 +64,7 @@ SLIPS = {
         (STATISTICS, "whole array", "axis=0 =>  "),
         (STATISTICS, "wrong axis", "axis=0 => axis=1, keepdims=True", "(mean - => (mean[:, 0] -",
          "(var * => (var[:, 0] *"),
+        (STATISTICS, "wrong axis", "axis=0 => axis=1"),
         (SPREAD, "outside the root", "np.sqrt(var + self.eps) => (np.sqrt(var) + self.eps)"),
         (SPREAD, "ε is missing", " + self.eps =>  "),
         (SPREAD, "root is missing", "np.sqrt =>  "),
@@ -73,7 +74,7 @@ SLIPS = {
         ("running_var", "unbiased", " * m / (m - 1) =>  "),
         ("running_mean, running_var", "swapped", "self.rate * => (1 - self.rate) *"),
         ("running_mean, running_var", "does not move", "self.rate * => 0 *"),
-        ("inference, parameters", "batch's statistics", "if training => if True"),
+        ("inference, starting values", "batch's statistics", "if training => if True"),
         ("dbeta", "a mean", "self.dbeta = dbeta => self.dbeta = dout.mean(0)"),
         ("dbeta", "wrong axis", "self.dbeta = dbeta => self.dbeta = dout.sum(1)"),
         ("dgamma", "uses Z.", "self.dgamma = dgamma => self.dgamma = (dout * self.Z).sum(0)"),
@@ -81,7 +82,7 @@ SLIPS = {
         ("dZ", "σ² is treated", " - self.Z_norm * dgamma =>  "),
         ("dZ", "each row gets dμ / m", "- dbeta => - m * dbeta"),
         ("dZ", "1/m is missing", "self.r / m => self.r"),
-        ("parameters", "must be 1", '"gamma", np.ones => "gamma", np.zeros'),
+        ("starting values", "must be 1", '"gamma", np.ones => "gamma", np.zeros'),
     ],
     "l2": [
         ("penalty, dW", "n is missing", "(2 * n) => 2", "lam / n => lam"),
@@ -173,6 +174,10 @@ def test_two_slips_in_one_output_are_both_named():
     edits = "var(axis=0) => var(0, ddof=1)", "np.sqrt(var + self.eps) => (var**0.5 + self.eps)"
     said = check("batch_norm", answer("batch_norm", *edits)).wrong["out"]
     assert "unbiased" in said and "outside the root" in said
+
+
+def test_gradients_are_not_called_right_while_attention_is_wrong():
+    assert check("attention", answer("attention", " / np.sqrt(d) =>  ")).right == []
 
 
 def test_an_unknown_slip_gets_numbers_and_no_guess():
