@@ -23,6 +23,7 @@ if _TYPE_CHECKING:
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
+    from .notebook import LiveCurves, playground
     from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, OneCycle, StepDecay
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "L1L2",
     "L2",
     "LeCun",
+    "LiveCurves",
     "Loss",
     "MAE",
     "MLPClassifier",
@@ -68,6 +70,7 @@ __all__ = [
     "from_torch",
     "get_num_threads",
     "load",
+    "playground",
     "set_num_threads",
     "show_config",
     "__version__",
@@ -96,6 +99,7 @@ _LAZY_NAMES = {
     "estimators": ("MLPClassifier", "MLPRegressor", "TabularClassifier", "TabularRegressor"),
     "inspection": ("ActivationMonitor", "check_gradients"),
     "io": ("Checkpoint", "from_torch", "load"),
+    "notebook": ("LiveCurves", "playground"),
     "schedules": ("CosineDecay", "ExponentialDecay", "InverseTimeDecay", "OneCycle", "StepDecay"),
 }
 

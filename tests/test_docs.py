@@ -13,7 +13,17 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob(".ci/*.md"), *ROOT.glob("docs/**/*.md")])
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # A page that needs one of these is skipped where it is not installed.
-OPTIONAL = {"dask", "distributed", "matplotlib", "onnx", "onnxruntime", "pandas", "polars", "torch"}
+OPTIONAL = {
+    "anywidget",
+    "dask",
+    "distributed",
+    "matplotlib",
+    "onnx",
+    "onnxruntime",
+    "pandas",
+    "polars",
+    "torch",
+}
 
 
 def name_of(page):
