@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: build demo test bench lint sanitize wheel docs clean
+.PHONY: build demo lessons notebooks test bench lint sanitize wheel docs clean
 .PRECIOUS: $(VENV)/has-%
 
 # setup.py recompiles only what is out of date. Its own folder keeps these builds out of wheels.
@@ -15,8 +15,14 @@ build: $(VENV)/has-basics
 demo: build
 	"$(BIN)/python" -m fastnn demo
 
+lessons: build $(VENV)/has-notebook
+	"$(BIN)/python" -m jupyterlab --notebook-dir . $(JUPYTER_ARGS) notebooks/01_bias_and_variance.ipynb
+
+notebooks: $(VENV)/has-lessons
+	"$(BIN)/python" docs/write_notebooks.py
+
 test: export FASTNN_BUILDS ?= default,portable512
-test: build $(VENV)/has-test
+test: build $(VENV)/has-test $(VENV)/has-lessons
 	"$(BIN)/python" -m pytest $(PYTEST_ARGS)
 
 bench: build $(VENV)/has-test

@@ -1,6 +1,7 @@
 """Sphinx's settings. `make docs` builds the manual, with the whole repository as its source."""
 
 import inspect
+import json
 import re
 
 from sphinx.ext import napoleon
@@ -14,7 +15,8 @@ project, release = "fastnn", fastnn.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 root_doc = "README"
-include_patterns = ["*.md", ".ci/*.md", "docs/**"]
+source_suffix = {".md": "markdown", ".ipynb": "markdown"}  # see `notebook_as_page`
+include_patterns = ["*.md", ".ci/*.md", "docs/**", "notebooks/*.ipynb"]
 exclude_patterns = [".git", ".venv*", "build"]
 myst_heading_anchors = 4
 smartquotes = False
@@ -54,11 +56,21 @@ def listed_elsewhere(module):
     return [name for name, thing in exports(module).items() if above.get(name) is thing]
 
 
+def notebook_as_page(app, page, source):
+    def as_markdown(cell):
+        text = "".join(cell["source"])
+        language = "cython" if text.startswith("%%cython") else "python"
+        return f"```{language}\n{text}\n```" if cell["cell_type"] == "code" else text
+
+    if page.startswith("notebooks/"):
+        source[0] = "\n\n".join(map(as_markdown, json.loads(source[0])["cells"]))
+
+
 def add_directives(app, page, source):
     """They are added here so that the pages stay plain Markdown in the repository."""
     if page in ("README", "docs/lessons/README"):  # the pages in its table make the menu
         rows = "".join(re.findall(r"(?m)^\|.*", source[0]))
-        pages = "\n".join(re.findall(r"\]\(([\w./-]+)\.md\)", rows))
+        pages = "\n".join(re.findall(r"\]\(([\w./-]+)\.(?:md|ipynb)\)", rows))
         source[0] += f"\n```{{toctree}}\n:hidden:\n{pages}\n```\n"
     if page == "docs/api":
         for module in MODULES:
@@ -103,6 +115,7 @@ def check_reference(app, env):
 
 
 def setup(app):
+    app.connect("source-read", notebook_as_page)
     app.connect("source-read", add_directives)
     app.connect("autodoc-skip-member", skip_foreign_members)
     app.connect("autodoc-process-bases", show_public_base)

@@ -19,8 +19,8 @@ from sklearn.linear_model import Ridge
 import fastnn as nn
 from fastnn import analysis
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
-ROUNDS, EPOCHS = (3, 20) if SMALL else (100, 1000)
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
+ROUNDS, EPOCHS = (20, 500) if SMALL else (100, 1000)
 
 # %% [markdown]
 # ## Ridge regression, where there is a formula
@@ -113,3 +113,43 @@ for ax, (title, result) in zip(fits, shown.items(), strict=True):
 for ax in (*curves[1:], *fits[:2]):  # one legend a row is enough
     ax.get_legend().remove()
 fig.savefig("01_bias_and_variance.png", dpi=75)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Bias, variance, error, and three networks' fits](../docs/figures/01_bias_and_variance.png)
+#
+# Ridge regression with 20 weights on 30 rows, and noise of variance 1, by the closed form:
+#
+# | λ | Bias² | Variance | Error |
+# |---|---|---|---|
+# | 0 | 0 | 2.684 | 3.684 |
+# | 10 | 0.327 | 0.396 | 1.723 |
+# | 1,000 | 1.855 | 0.034 | 2.889 |
+#
+# Least squares is unbiased, and has the largest error of all the values tried. A simulation of 100
+# rounds came within 1.5% of the formula's error at every λ.
+#
+# Networks with two hidden ReLU layers on a sine wave, with noise of variance 0.09. Each line is 100
+# rounds of 1,000 full-batch epochs:
+#
+# | Width | Rows | Bias² | Variance | Error |
+# |---|---|---|---|---|
+# | 2 | 30 | 0.380 | 0.079 | 0.545 |
+# | 4 | 30 | 0.177 | 0.142 | 0.405 |
+# | 32 | 30 | 0.005 | 0.075 | 0.167 |
+# | 64 | 30 | 0.005 | 0.078 | 0.169 |
+# | 32 | 15 | 0.031 | 0.252 | 0.370 |
+# | 32 | 200 | 0.000 | 0.010 | 0.099 |
+#
+# - Width removed the bias, and did not bring the rising variance of the textbook curve. Variance
+#   was highest at width 4, where the fits differ in which bends of the wave they catch. It includes
+#   the luck of the first weights, which are new in each round.
+# - Data removed the variance: from 15 rows to 200 it fell 25-fold, and the error came close to the
+#   noise.
+
+# %% [markdown]
+# ## Try next
+#
+# - Give the network `random_state=0`. How much of the variance came from the first weights?
+# - Sweep `"epochs"` or `"alpha"` at width 64. Does the U-shaped curve come back?

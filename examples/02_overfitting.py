@@ -12,8 +12,8 @@ import numpy as np
 
 import fastnn as nn
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
-EPOCHS, TRAINING_SETS = (100, 1) if SMALL else (8000, 8)
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
+EPOCHS, TRAINING_SETS = 8000, 2 if SMALL else 8
 
 # %% [markdown]
 # ## The problem
@@ -23,7 +23,7 @@ EPOCHS, TRAINING_SETS = (100, 1) if SMALL else (8000, 8)
 
 # %%
 moons = nn.datasets.Moons(rows=100, noise=0.35)
-X_test, y_test = moons.sample(0, rows=500 if SMALL else 10_000)
+X_test, y_test = moons.sample(0, rows=10_000)
 truth = moons.truth(X_test)
 least_loss = -np.log(np.where(y_test == 1, truth, 1 - truth)).mean()
 print(f"best possible: loss {least_loss:.2f}, accuracy {np.mean((truth > 0.5) == y_test):.1%}")
@@ -69,7 +69,7 @@ def share_of_zeros(model):
 
 # %%
 training_sets = {seed: moons.sample(seed) for seed in range(10, 10 + TRAINING_SETS)}
-first_models = {}
+first_models, results = {}, {}
 print(f"{'':15} training accuracy   test accuracy   test loss   zero weights")
 for name, cure in CURES.items():
     rows = []
@@ -78,7 +78,7 @@ for name, cure in CURES.items():
         first_models.setdefault(name, model)
         seen, unseen = model.evaluate(X, y), model.evaluate(X_test, y_test)
         rows.append([seen["accuracy"], unseen["accuracy"], unseen["loss"], share_of_zeros(model)])
-    fitted, accuracy, loss, zeros = np.mean(rows, axis=0)
+    fitted, accuracy, loss, zeros = results[name] = np.mean(rows, axis=0)
     spread = np.std(rows, axis=0)[1]
     print(f"{name:15} {fitted:17.1%} {accuracy:8.1%} ± {spread:.1%} {loss:11.2f} {zeros:14.0%}")
 
@@ -92,7 +92,7 @@ del shown["L1, plain"]  # it looks like the proximal one
 
 fig, axes = plt.subplots(2, 4, figsize=(13, 6.2), layout="constrained")
 for ax, (name, model) in zip(axes[:, :3].flat, shown.items(), strict=True):
-    nn.plot.decision_boundary(model, X, y, resolution=20 if SMALL else 150, ax=ax)
+    nn.plot.decision_boundary(model, X, y, resolution=150, ax=ax)
     ax.set(title=name, xlabel="", ylabel="", xticks=[], yticks=[])
 
 for name in ("no cure", "L2", "L1, proximal"):
@@ -101,3 +101,37 @@ axes[0, 3].set(title="weights", ylim=(0.5, 1e5))
 nn.plot.training_curves(first_models["early stopping"].history, ax=axes[1, 3])
 axes[1, 3].set_title("early stopping")
 fig.savefig("02_overfitting.png", dpi=75)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Decision boundaries, weight histograms and training curves](../docs/figures/02_overfitting.png)
+#
+# Means over eight training sets, each tested on the same 10,000 fresh rows; ± is the standard
+# deviation between training sets. The figure shows the first set.
+#
+# | Cure | Training accuracy | Test accuracy | Test loss | Weights that are exactly 0 |
+# |---|---|---|---|---|
+# | None | 98.5% | 82.5% ± 2.3 | 1.00 | 0% |
+# | `L2(0.3)` | 91.3% | 87.2% ± 0.6 | 0.34 | 0% |
+# | `L1(0.2)` | 91.4% | 85.3% ± 1.4 | 0.45 | 0% |
+# | `L1(0.2, proximal=True)` | 91.4% | 85.3% ± 1.4 | 0.45 | 98% |
+# | `Dropout(0.2)` | 90.2% | 86.5% ± 1.4 | 0.38 | 0% |
+# | `EarlyStopping`, 25 rows held out | 90.5% | 85.6% ± 1.4 | 0.46 | 0% |
+# | The true probabilities | | 88.6% | 0.27 | |
+#
+# - Every cure fits the training rows worse and the test rows better. The loss shows it more than
+#   the accuracy does, because the uncured network is very sure of its mistakes.
+# - L2 did best here. Do not read a general ranking into that: each strength is the better of two
+#   that were tried on other training sets, and none was tuned further.
+# - Both forms of L1 predict alike, but only the proximal one reaches exact zeros. It keeps about
+#   one weight in fifty.
+# - The validation curve thickens from about epoch 750, where it starts to zigzag from one step to
+#   the next. It also lies below the training curve for a while: 25 rows are a noisy judge, and
+#   these happened to be easy ones.
+
+# %% [markdown]
+# ## Try next
+#
+# - Raise λ to 1 for L2, or p to 0.5. Too much of a cure brings bias back.
+# - Set `rows=1000`. More data is the fifth cure.

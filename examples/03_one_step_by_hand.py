@@ -161,9 +161,11 @@ class SlippedPReLU(PReLU):
 # `backward` claimed. Both versions would train, so nothing else would tell you.
 
 # %%
+reports = []
 for layer in (PReLU(), SlippedPReLU()):
     own = nn.Sequential([nn.Dense(3), layer, nn.Dense(2)], seed=0)
-    print(nn.check_gradients(own, X, y, loss="cross_entropy"), end="\n\n")
+    reports.append(nn.check_gradients(own, X, y, loss="cross_entropy"))
+    print(reports[-1], end="\n\n")
 
 # %% [markdown]
 # ## Four rows, four networks
@@ -175,3 +177,40 @@ fig, axes = plt.subplots(1, m, figsize=(11, 3), layout="constrained")
 for row, ax in enumerate(axes):
     nn.plot.network(trace, row=row, ax=ax).set_title(f"row {row}: M = {M[row].astype(int)}")
 fig.savefig("03_one_step_by_hand.png", dpi=80)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![The network four times, under each row's dropout mask](../docs/figures/03_one_step_by_hand.png)
+#
+# - All 36 comparisons agreed, in float64, to better than 10⁻¹⁵. They cover the forward pass, the
+#   loss, the backward pass, the new weights and the running statistics. The kernel never stores
+#   batch norm's inner nodes, so those are compared with
+#   `fastnn.reference.batchnorm_backward_steps`; the `dZ` that they lead to is compared with the
+#   kernel's.
+# - Each row has its own dropout mask, as the figure shows. Row 0 keeps one unit, which ReLU has
+#   already set to zero, so no gradient reaches batch norm from that row. Its row of `dZ` is not
+#   zero all the same, because it helped to set the mean and the variance:
+#
+#   ```text
+#   dZ̃                          dZ
+#   [[ 0.     0.     0.   ]     [[-0.024  0.005  0.122]
+#    [-0.07  -0.023  0.   ]      [ 0.006 -0.006 -0.114]
+#    [-0.196  0.     0.618]      [-0.041  0.001  0.422]
+#    [ 0.     0.    -0.044]]     [ 0.059 -0.    -0.431]]
+#   ```
+#
+# - Each column of `dZ` sums to zero. A bias before batch norm would get no gradient.
+# - `check_gradients` passed the lesson's `PReLU`, with relative errors under 10⁻⁹. A copy that
+#   divides by the batch size once too often had an error of 0.75, and the report named the place:
+#
+#   ```text
+#   Wrong gradient in layer 1, SlippedPReLU(), for its slope.
+#   ```
+
+# %% [markdown]
+# ## Try next
+#
+# - Leave `/ (1 - p)` out of the line for `dA`, or use `A` for `A_d` in `dW2`. Both slips are common
+#   in print, and the lesson stops at the first wrong matrix.
+# - Pass `regularizer=nn.L2(0.5)` to `trace`, and work out how `dW` differs from `dW_loss`.

@@ -13,8 +13,8 @@ from sklearn.datasets import load_diabetes
 
 import fastnn as nn
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
-STEPS = 100 if SMALL else 20_000
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
+STEPS = 2_500 if SMALL else 20_000
 
 # %% [markdown]
 # ## One table, three ways
@@ -66,7 +66,7 @@ for name, inputs in versions.items():
 network_loss = {}
 for name, inputs in versions.items():
     curves = {}
-    for rate in np.logspace(-6, -0.5, 4 if SMALL else 12):
+    for rate in np.logspace(-6, -0.5, 12):
         model = nn.models.mlp([32], 1, seed=0)
         try:
             history = model.fit(inputs, y, loss="mse", optimizer=nn.SGD(rate), epochs=200)
@@ -133,3 +133,34 @@ drift.set(title="A bias before centring", xlabel="step", ylabel="b")
 linear.legend()
 drift.legend()
 fig.savefig("04_normalizing_inputs.png", dpi=80)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Loss by step, and a bias that grows without end](../docs/figures/04_normalizing_inputs.png)
+#
+# The data is scikit-learn's diabetes table (Efron, Hastie, Johnstone and Tibshirani): 442 rows and
+# ten columns in their own units. The target is scaled to variance 1.
+# The steps are those to within 10⁻⁶ of the least loss, and the network trained for 200 epochs.
+#
+# | Inputs | Condition number | Linear model: steps | 10-32-1 network: loss |
+# |---|---|---|---|
+# | Raw | 52,365,337 | over 20,000 | 1.00 |
+# | Standardized | 470 | 1,934 | 0.29 |
+# | Whitened | 1 | 1 | 0.23 |
+#
+# - The linear model uses the full batch, at a rate of one over the largest curvature. With whitened
+#   inputs every direction has that curvature, so one step solves the problem.
+# - The network gets the best of twelve SGD rates. On raw inputs, none of them did better than
+#   predicting the mean. Standardizing brings nearly all of the gain, and whitening adds a little.
+#   These are training losses: they show speed, and say nothing about new rows.
+# - A layer that subtracts the batch mean, but leaves the mean out of its backward pass, drove the
+#   bias before it to 79 in 200 steps, and it was still rising in a straight line. With the true
+#   gradient the bias stayed at 0. Both runs ended on the same loss, 4.385295, so the loss gives no
+#   warning.
+
+# %% [markdown]
+# ## Try next
+#
+# - Replace `nn.SGD` by `nn.Adam` for the network. How much of the gap remains?
+# - Pass both versions of `Centre` to `nn.check_gradients`.

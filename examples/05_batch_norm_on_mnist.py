@@ -3,6 +3,7 @@
 #
 # The first experiment of the paper that introduced batch normalization (2015): one sigmoid network,
 # trained with it and without. Set `FASTNN_MNIST` to a folder with MNIST's four IDX files.
+# Without it the lesson runs on scikit-learn's 8×8 digits, and says so.
 
 # %%
 import os
@@ -13,9 +14,10 @@ import numpy as np
 
 import fastnn as nn
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
-EPOCHS, STEPS_PER_EPOCH = (3, 20) if SMALL else (50, 1000)
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
+EPOCHS, STEPS_PER_EPOCH = 3 if SMALL else 50, 1000
 BATCH_SIZE = 60
+FOLDER = os.environ.get("FASTNN_MNIST")  # or write the path here
 
 # %% [markdown]
 # ## The data
@@ -24,8 +26,8 @@ BATCH_SIZE = 60
 # repeated or cut to that length, so that an epoch is the same number of steps.
 
 # %%
-if folder := os.environ.get("FASTNN_MNIST"):
-    name, (X, y, X_test, y_test) = "MNIST", nn.datasets.load_idx(folder)
+if FOLDER:
+    name, (X, y, X_test, y_test) = "MNIST", nn.datasets.load_idx(FOLDER)
 else:
     print("FASTNN_MNIST names no MNIST folder, so this run uses the 8×8 digits instead.")
     name, (X, y, X_test, y_test) = "8×8 digits, not MNIST", nn.datasets.load_digits()
@@ -114,3 +116,34 @@ for ax, title, style in zip(shifts, monitors, ["C3--", "C0-"], strict=True):
 curves.set(title=name, xlabel="step", ylabel="test accuracy", ylim=(0.8, 1))
 curves.legend()
 fig.savefig("05_batch_norm_on_mnist.png", dpi=80)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Test accuracy, and percentiles of one unit's input](../docs/figures/05_batch_norm_on_mnist.png)
+#
+# This run read MNIST (LeCun and Cortes), and took 27 s on two cores of an AMD EPYC (Zen 3, AVX2).
+#
+# | | Without batch norm | With batch norm |
+# |---|---|---|
+# | Test accuracy after 1,000 steps | 52.8% | 90.4% |
+# | Test accuracy after 50,000 steps | 96.8% | 97.3% |
+# | One unit's input at the start: percentiles 15, 50 and 85 | 0.8, 0.8, 0.9 | −1.1, −0.1, 1.1 |
+# | The same at the end | −1.2, 0.7, 1.7 | −1.9, 0.3, 2.2 |
+#
+# - The large gain is at the start. By the end the gap is half a point, from one seed. Batch norm
+#   reached the other network's best accuracy, 96.9%, at step 23,000.
+# - Without batch norm, the watched unit of the last hidden layer at first gets almost the same
+#   input for every image: the sigmoids before it have flattened the signal. That is why learning
+#   starts slowly. The distribution then opens abruptly and drifts downwards.
+# - With batch norm the input starts with mean 0 and variance 1, and changes smoothly. It does not
+#   stand still: it grows to about twice its width as γ is learned.
+# - The paper calls such movement *internal covariate shift*, and gives less of it as the reason
+#   that batch norm helps. This run shows the two together. It cannot show that one causes the
+#   other.
+
+# %% [markdown]
+# ## Try next
+#
+# - Watch another `unit`. Does it tell the same story?
+# - Replace `nn.Sigmoid` by `nn.ReLU`. How much of the head start is left?

@@ -12,8 +12,8 @@ import numpy as np
 
 import fastnn as nn
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
-EPOCHS, SEEDS = (1, range(1)) if SMALL else (10, range(5))
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
+EPOCHS, SEEDS = 10, range(1 if SMALL else 5)
 
 digits = nn.datasets.load_digits()
 # Every batch size below divides 1,280. The fourth experiment shows why that matters.
@@ -49,7 +49,6 @@ def sweep(title, values, run):
         except nn.DivergenceError:
             return 0.1  # no better than guessing
 
-    values = values[1::3] if SMALL else values
     print(f"\n{title:14}" + "".join(f"{value:7g}" for value in values))
     results = {}
     for name, norm in NORMS.items():
@@ -178,3 +177,81 @@ for ax, results, names in [
     ax.legend(loc="lower left", framealpha=1)
 fig.supylabel("test accuracy")
 fig.savefig("06_what_batch_norm_buys.png", dpi=80)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Test accuracy in each of the five experiments](../docs/figures/06_what_batch_norm_buys.png)
+#
+# Unless a table says otherwise: 1,280 training rows, He initialization, SGD at 0.1, batches of 32,
+# ten epochs.
+#
+# Each figure is the median test accuracy of five seeds on 450 images, so a gap of less than a point
+# is four images and means little. 10% is guessing, and a run that diverged counts as that.
+#
+# ### It tolerates high rates and any initial scale
+#
+# | Learning rate | 0.003 | 0.01 | 0.03 | 0.1 | 0.3 | 1 | 3 | 10 |
+# |---|---|---|---|---|---|---|---|---|
+# | None | 62.4% | 88.0% | 94.2% | 95.8% | 94.4% | 10.0% | 10.0% | 10.0% |
+# | Batch norm | 72.9% | 91.1% | 96.0% | 97.3% | 97.8% | 97.1% | 96.2% | 10.0% |
+# | Layer norm | 77.6% | 91.3% | 95.6% | 97.3% | 96.9% | 77.8% | 10.0% | 10.0% |
+#
+# | Initial scale | 0.001 | 0.003 | 0.01 | 0.03 | 0.1 | 0.3 | 1 | 3 |
+# |---|---|---|---|---|---|---|---|---|
+# | None | 10.0% | 10.0% | 10.0% | 10.0% | 94.2% | 95.6% | 10.0% | 10.0% |
+# | Batch norm | 96.7% | 97.8% | 97.3% | 98.2% | 97.8% | 96.2% | 90.4% | 86.9% |
+# | Layer norm | 10.0% | 10.0% | 10.2% | 94.9% | 97.3% | 96.0% | 91.1% | 87.3% |
+#
+# Batch norm still trains at ten times the highest rate that the plain network survives. It also
+# trains from every initial scale tried, a range of 3,000 to 1, where the plain network needs 0.1 or
+# 0.3. Layer norm lies between the two.
+#
+# ### It needs a batch
+#
+# | Batch size | 2 | 4 | 8 | 16 | 32 | 64 |
+# |---|---|---|---|---|---|---|
+# | None | 96.7% | 95.1% | 95.6% | 96.0% | 95.8% | 96.9% |
+# | Batch norm | 36.9% | 93.6% | 97.3% | 97.6% | 97.3% | 96.9% |
+# | Layer norm | 97.1% | 96.7% | 96.9% | 96.7% | 97.3% | 97.6% |
+#
+# The rate is 0.1 × size / 32. Batch norm fails with two rows, is a little behind with four, and is
+# fine from eight. Layer norm does not mind.
+#
+# ### Running against population statistics
+#
+# | Training | Running statistics | Population statistics |
+# |---|---|---|
+# | Ordinary | 97.3% | 97.3% |
+# | 10 steps in all | 89.1% | 93.1% |
+# | Dropout 0.3 | 95.8% | 96.0% |
+# | Last batch of 3 | 88.0% | 94.0% |
+# | Evened out | 97.1% | 97.3% |
+#
+# After ordinary training the two agree, even with dropout. `recompute_batch_norm` helps when the
+# running averages have not caught up with the weights.
+#
+# The last two rows train on all 1,347 rows. Cut into batches of 32, each epoch ends on a batch of
+# three. That batch's statistics are poor, and they enter both the last step and the running
+# averages. Population statistics repair only the second, and the damage varies widely from run to
+# run. When `fit` shuffles, it avoids the trap by evening the batches out to 31 or 32 rows.
+#
+# ### It does not replace dropout
+#
+# | Regularizer | Clean labels | Noisy labels |
+# |---|---|---|
+# | Neither | 97.3% | 82.9% |
+# | Batch norm | 98.0% | 82.0% |
+# | Dropout | 97.6% | 94.0% |
+# | Both | 97.8% | 96.2% |
+#
+# These runs last 100 epochs, with dropout at 0.3. On clean labels, either one is enough, and little
+# is at stake. When a fifth of the training labels are random, batch norm gives no protection, and
+# dropout recovers most of the loss.
+
+# %% [markdown]
+# ## Try next
+#
+# - Repeat the first sweep with `nn.Adam`.
+# - Draw `nn.plot.gradient_sizes(model.trace(X, y, loss="cross_entropy"))` for an initial scale of
+#   0.01, with and without batch norm.

@@ -14,9 +14,9 @@ import numpy as np
 
 import fastnn as nn
 
-SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quick run that only checks the code
+SMALL = os.environ.get("FASTNN_SMALL") == "1"  # a quicker, rougher run
 FOLDER = os.environ.get("FASTNN_FASHION_MNIST", "/usr/share/datasets/fashion-mnist")
-EPOCHS = 1 if SMALL else 8
+EPOCHS = 4 if SMALL else 8
 BATCH = 64
 CHECKS = 5  # validation is measured this often in each epoch
 
@@ -102,3 +102,43 @@ ax.axhline(100 * target, color="grey", linestyle=":", label="best without batch 
 ax.set(xlabel="step", ylabel="validation accuracy (%)", ylim=(None if SMALL else 84, None))
 ax.legend(loc="lower right")
 fig.savefig("08_inception_on_fashion_mnist.png", dpi=80)
+
+# %% [markdown]
+# ## What a recorded run showed
+#
+# ![Validation accuracy of the three recipes](../docs/figures/08_inception_on_fashion_mnist.png)
+#
+# `small_inception` has 81,242 parameters, and Fashion-MNIST is Zalando's 70,000 pictures of
+# clothes.
+#
+# Each network took 7,000 steps of 64 images (eight epochs of 56,000), by SGD with momentum, a
+# cosine schedule and label smoothing. Accuracy on 4,000 validation images was measured every 175
+# steps. The last model of each run saw the test set once.
+#
+# | Recipe | Rate | Dropout | L2, as λ/n | Steps to 92.05% | Best in validation | Test | Time |
+# |---|---|---|---|---|---|---|---|
+# | No batch norm | 0.015 | 0.4 | 0.001 | 5,950 | 92.05% | 90.8% | 111 s |
+# | Batch norm | 0.015 | 0.4 | 0.001 | 4,550 | 92.58% | 91.7% | 118 s |
+# | Batch norm, 5× rate | 0.075 | none | 0.0002 | 3,325 | 93.33% | **92.7%** | 119 s |
+#
+# - Batch norm alone reached the plain network's best accuracy in 1.3 times fewer steps, and the
+#   third recipe in 1.8 times fewer. The order is the paper's, but its factors on ImageNet were 2.3
+#   and 14.
+# - Both went on to a higher accuracy. Only the third passed 92% on the test set.
+# - The runs with batch norm cost about 7% more time, which takes back part of the saving.
+# - All three share one schedule, and gain their last point as the rate falls. The paper also made
+#   the rate decay faster for its third recipe.
+#
+# This is one seed. An accuracy near 92% has a standard error of 0.4 points on the validation set
+# and 0.3 on the test set, and the curves are flat where they cross the line, so the step counts are
+# rough. The rates were not searched: a higher one might serve the plain network better.
+#
+# The times are on two cores of an AMD EPYC (Zen 3, AVX2), validation included. The whole lesson
+# takes six minutes there.
+
+# %% [markdown]
+# ## Try next
+#
+# - Give the plain network the third recipe's rate. Does it still train?
+# - Halve `EPOCHS` for the third recipe alone, so that its rate falls sooner.
+# - Call `model.fold_batch_norm()` on the last model, and compare the time that `predict` takes.

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,3 +31,16 @@ def rng():
 @pytest.fixture(params=["native", "numpy"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def idx_folder(tmp_path):
+    """The digits, written as MNIST's four files."""
+    X, y, X_test, y_test = nn.datasets.load_digits(flatten=False)
+    names = ["train-images", "train-labels", "t10k-images", "t10k-labels"]
+    for name, array in zip(names, [255 * X, y, 255 * X_test, y_test], strict=True):
+        header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+        (tmp_path / f"{name}-idx{array.ndim}-ubyte").write_bytes(
+            header + array.astype("uint8").tobytes()
+        )
+    return tmp_path
