@@ -139,3 +139,11 @@ def test_live_curves_grow_and_a_name_stays_text(lab):
     lab.find("[data-mime-type='application/vnd.jupyter.stderr']")
     assert lab.text(".jp-RenderedHTML svg:nth-of-type(2) text") == METRIC
     assert lab.all(".jp-RenderedHTML img, .jp-RenderedHTML mjx-container") == []
+
+
+def test_after_a_restart_of_the_kernel_it_says_what_to_do(lab):
+    restart = "jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(arguments[0])"
+    lab.browser.execute_async_script(restart)
+    lab.control("play").click()
+    wait_for(lambda: "run this one again" in lab.text(".fnn-message"))
+    lab.browser.get_log("browser")  # drops Jupyter's own complaint about the lost kernel

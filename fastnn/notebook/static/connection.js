@@ -28,9 +28,9 @@ function connect(model, { epochsWanted, onFrame, onSilence }) {
     if (wishes || early <= 0) {
       // Wishes go alone, so that a new network first appears untrained.
       unanswered.push(wishes ?? { ...nothing(), epochs: epochsWanted() });
-      model.send({ view, ...unanswered.at(-1) });
       [wishes, askedAt] = [null, performance.now()];
-      watch();
+      watch(); // first, because sending to a kernel that is gone throws
+      model.send({ view, ...unanswered.at(-1) });
     }
     timer = setTimeout(ask, askedAt + SHORTEST_FRAME - performance.now());
   }

@@ -7,7 +7,8 @@ const ICONS = {
   reset: "M12 2 7 6l5 4V7a5.5 5.5 0 1 1-5.5 5.5h-2A7.5 7.5 0 1 0 12 5z",
 };
 const EPOCHS_PER_FRAME = { normal: 1, fast: 10, fastest: 10000 };
-const SILENCE = "Waiting for the kernel. If it has been restarted, run this cell again.";
+const SILENCE =
+  "Waiting for another cell to finish. If the kernel was restarted, run this one again.";
 
 const icon = (name) => svg("svg", { viewBox: "0 0 24 24" }, svg("path", { d: ICONS[name] }));
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
@@ -20,6 +21,7 @@ function render({ model, el }) {
     onSilence: () => setText(message, SILENCE),
     onFrame(latest, isOutdated) {
       frame = latest;
+      setText(message, frame.error || frame.stopped);
       if (frame.error || (frame.stopped && !isOutdated)) setPlaying(false);
       drawSoon();
     },
@@ -45,7 +47,6 @@ function render({ model, el }) {
     setText(epochs, frame.epochs.toLocaleString("en"));
     setText(accuracy, percent(frame.accuracy));
     setText(validationAccuracy, percent(frame.val_accuracy));
-    setText(message, frame.error || frame.stopped);
     showCode(code, frame.code);
     chart.innerHTML = frame.chart; // drawn by fastnn, which escapes all text
   }
