@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: build demo lessons notebooks test bench lint sanitize wheel docs clean
+.PHONY: build demo playground lessons notebooks test bench lint sanitize wheel docs clean
 .PRECIOUS: $(VENV)/has-%
 
 # setup.py recompiles only what is out of date. Its own folder keeps these builds out of wheels.
@@ -14,6 +14,9 @@ build: $(VENV)/has-basics
 
 demo: build
 	"$(BIN)/python" -m fastnn demo
+
+playground: build $(VENV)/has-notebook
+	"$(BIN)/python" -m jupyterlab --notebook-dir . $(JUPYTER_ARGS) notebooks/playground.ipynb
 
 lessons: build $(VENV)/has-notebook
 	"$(BIN)/python" -m jupyterlab --notebook-dir . $(JUPYTER_ARGS) notebooks/01_bias_and_variance.ipynb

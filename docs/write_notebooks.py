@@ -8,7 +8,7 @@ import nbformat
 ROOT = Path(__file__).parent.parent
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
-for source in sorted(ROOT.glob("examples/[0-9]*")):
+for source in [*ROOT.glob("examples/[0-9]*"), ROOT / "examples/playground.md"]:
     notebook = jupytext.read(source)
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
     for number, cell in enumerate(notebook.cells):
