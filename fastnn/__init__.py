@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import _habits, layers, reference
 from ._compiler.threads import get_num_threads, set_num_threads
 from ._config import show_config
+from ._tensors.differentiation import grad, value_and_grad
+from ._tensors.tensor import Tensor
 from ._train.trainer import DivergenceError
 from ._version import __version__
 from .callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from .history import History
 from .initializers import He, LeCun, Normal, Xavier, Zeros
 from .layers import *
-from .losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, Loss, Poisson
+from .losses import MAE, MSE, BinaryCrossEntropy, CrossEntropy, Huber, Loss, Poisson, RowLoss
 from .model import Sequential
 from .optimizers import SGD, AdaGrad, Adam, Optimizer, RMSprop
 from .regularizers import L1, L1L2, L2, MaxNorm
 
 if _TYPE_CHECKING:
-    from . import analysis, datasets, exercises, kernels, models, plot
+    from . import analysis, datasets, exercises, functional, kernels, models, plot
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
@@ -59,24 +61,29 @@ __all__ = [
     "Poisson",
     "RMSprop",
     "ReduceLROnPlateau",
+    "RowLoss",
     "SGD",
     "Sequential",
     "StepDecay",
     "TabularClassifier",
     "TabularRegressor",
+    "Tensor",
     "Xavier",
     "Zeros",
     "check_gradients",
     "from_torch",
     "get_num_threads",
+    "grad",
     "load",
     "playground",
     "set_num_threads",
     "show_config",
+    "value_and_grad",
     "__version__",
     "analysis",
     "datasets",
     "exercises",
+    "functional",
     "kernels",
     "models",
     "plot",
@@ -89,6 +96,7 @@ _LAZY_MODULES = (
     "analysis",
     "datasets",
     "exercises",
+    "functional",
     "inspection",
     "kernels",
     "models",

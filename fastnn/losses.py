@@ -17,8 +17,22 @@ from . import reference
 from ._checks import check_fields, fraction, positive
 from ._data.reading import as_rows, check_range, check_weights, require_same_rows
 from ._data.sources import Source
+from ._graph.trees import each, leaves
+from ._tensors.batch_axis import batched
+from ._tensors.differentiation import computed, value_and_grad
+from ._tensors.row_losses import total_over_rows
+from ._tensors.tensor import Tensor, symbol_of
 
-__all__ = ["MAE", "MSE", "BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "Poisson"]
+__all__ = [
+    "MAE",
+    "MSE",
+    "BinaryCrossEntropy",
+    "CrossEntropy",
+    "Huber",
+    "Loss",
+    "Poisson",
+    "RowLoss",
+]
 
 
 class Loss:
@@ -139,6 +153,46 @@ class CrossEntropy(BuiltInLoss):
                 )
 
 
+class RowLoss(Loss):
+    """The mean of `function(out, y)`, which gives one value for each row and needs no gradient.
+
+    Write it in NumPy, like a module's `forward`; it is recorded and compiled in the same way. `out`
+    and `y` may be dicts, and `y` may be None. Sample weights scale the rows' values.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"RowLoss takes a function of (out, y), not {function!r}")
+        self.function = function
+
+    def __repr__(self) -> str:
+        return f"RowLoss({getattr(self.function, '__name__', None) or repr(self.function)})"
+
+    def __call__(self, out: Any, y: Any = None, sample_weight: Any = None) -> tuple[float, Any]:
+        """The mean loss over the rows, and its gradient with respect to `out`."""
+        return self._on_arrays(out, y, sample_weight, with_gradient=True)
+
+    def _on_arrays(self, out: Any, y: Any, weights: Any, with_gradient: bool) -> tuple[float, Any]:
+        source, targets = as_rows("out", out), None if y is None else as_rows("y", y)
+        out, rows = source.take(slice(None)), source.rows
+        dtype = np.result_type(np.float32, *leaves(out))
+        if targets is not None:
+            require_same_rows("y", targets, rows)
+        weights = None if weights is None else check_weights(weights, rows, dtype)[:, None]
+
+        def batch(values: Any) -> Any:
+            return None if values is None else each(lambda x: batched(symbol_of(x)), values)
+
+        def mean(out: Any) -> Tensor:
+            given = batch(out), batch(targets and targets.take(slice(None))), batch(weights)
+            return Tensor(total_over_rows(self.function, rows, *given)) / rows
+
+        value, gradient = computed(
+            lambda: value_and_grad(mean)(out) if with_gradient else (mean(out), 0), dtype, rows
+        )
+        return float(value), gradient
+
+
 AnyLoss = Callable[..., tuple[float, np.ndarray]]
 _BY_NAME = {
     loss.name: loss for loss in (MSE, MAE, Huber, Poisson, BinaryCrossEntropy, CrossEntropy)
@@ -169,12 +223,19 @@ def without_batch(loss: Any) -> Any:
     return loss
 
 
-def call_loss(
-    loss: Any, out: np.ndarray, y: np.ndarray, weights: np.ndarray | None
-) -> tuple[float, np.ndarray]:
+def loss_value(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> float:
+    if isinstance(loss, RowLoss):
+        return loss._on_arrays(out, y, weights, with_gradient=False)[0]
+    return call_loss(loss, out.copy(), y, weights)[0]
+
+
+def call_loss(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> tuple[float, Any]:
     """Calls any loss on targets that have been checked."""
+    if isinstance(loss, RowLoss):
+        return loss(out, y, weights)
     if runs_natively(loss):
-        return loss._compute(out, y, weights)
+        value, dout = loss._compute(out.reshape(len(out), -1), y, weights)
+        return value, dout.reshape(out.shape)
     y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
     y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
     held = dict(getattr(loss, "__dict__", {}))

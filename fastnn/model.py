@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from ._checks import flag, whole_number
-from ._graph.tensor import Shape
+from ._graph.symbol import Shape
+from ._graph.trees import Shapes, each
 from ._habits import METHODS, explaining, no_such_attribute
 from ._shortcuts import Shortcuts
 from ._stateful import Stateful
@@ -39,8 +40,8 @@ class Sequential(Shortcuts, Stateful):
     `seed` fixes the weights, shuffles, masks and validation rows; without one, a random seed is
     drawn and kept in `model.seed`. `dtype` is "float32" or "float64". `backend="numpy"` runs the
     same model through `fastnn.reference`. A layer that already belongs to a model, or that is
-    listed twice, is copied with its weights: layers never share them. The very list that made a
-    trained model is refused.
+    listed twice, is copied with its weights; to share them, call it twice in a `Module`. The very
+    list that made a trained model is refused. X, y and the output may be dicts of arrays.
     """
 
     @partial(explaining, surplus=" (give the layers in one list)")
@@ -76,7 +77,7 @@ class Sequential(Shortcuts, Stateful):
         return self._learner.history
 
     @property
-    def output_shape(self) -> Shape | None:
+    def output_shape(self) -> Any:
         """The shape of one row of output, once built."""
         return self.input_shape and self._network.output_shape
 
@@ -93,14 +94,13 @@ class Sequential(Shortcuts, Stateful):
         lr, progress = self.optimizer.lr, self._network.store.progress
         return float(lr(schedule_step(lr, progress)) if callable(lr) else lr) * progress.rate_scale
 
-    def build(self, input_shape: Shape) -> Sequential:
+    def build(self, input_shape: Shapes) -> Sequential:
         """Creates the weights for rows of this shape, as first use would. Returns the model."""
-        sizes = input_shape if isinstance(input_shape, tuple | list) else (input_shape,)
-        shape = tuple(whole_number("each size in input_shape", size) for size in sizes or (0,))
+        shape = each(partial(_as_shape, may_be_empty=isinstance(input_shape, dict)), input_shape)
         if self.input_shape not in (None, shape):
             raise ValueError(f"the model is already built for rows of shape {self.input_shape}")
         with self._network.guard.building:
-            plan_for(self._network, shape, explicit=True)
+            plan_for(self._network, shape, None)
             self._network.build(shape)
         return self
 
@@ -115,7 +115,7 @@ class Sequential(Shortcuts, Stateful):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         loss: str | AnyLoss | None = None,
         optimizer: str | Optimizer | None = None,
@@ -144,7 +144,7 @@ class Sequential(Shortcuts, Stateful):
             epochs = whole_number("epochs", epochs)
             options = fit_options(self, loss, optimizer, regularizer, batch_size, shuffle)
             named, listed = name_metrics(metrics or ()), fitting.as_callbacks(callbacks)
-            data = dataset_for(network, X, y, sample_weight, options.loss)
+            data = dataset_for(network, X, y, sample_weight, options.loss, options.batch_size)
             check_metrics(named, data, network.output_shape)
             data, validation = with_validation(
                 data, validation_data, validation_split, options.loss, network
@@ -152,7 +152,7 @@ class Sequential(Shortcuts, Stateful):
             oversight = fitting.Oversight(named, validation, listed, self, bool(verbose))
             return fitting.fit(self._learner, options, data, epochs, oversight)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any) -> Any:
         """The last layer's output in inference mode: logits, for a classifier."""
         if self._network.input_shape is None:
             build_for(self._network, X)
@@ -171,7 +171,7 @@ class Sequential(Shortcuts, Stateful):
     def evaluate(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         loss: str | AnyLoss | None = None,
         metrics: Metric | Iterable[Metric] | dict[str, Metric] | None = None,
@@ -195,7 +195,7 @@ class Sequential(Shortcuts, Stateful):
             self._network.build(data.inputs.shape)
         return evaluate(self._learner.predictor(), data, loss, named)
 
-    def forward(self, X: Any, training: bool = False) -> np.ndarray:
+    def forward(self, X: Any, training: bool = False) -> Any:
         """The output for one batch, with what `backward` needs kept.
 
         In training mode, each call draws new dropout masks and moves the running statistics.
@@ -204,7 +204,7 @@ class Sequential(Shortcuts, Stateful):
             inputs = build_for(self._network, X)
             return self._learner.by_hand.forward(inputs, flag("training", training))
 
-    def backward(self, dout: Any) -> np.ndarray:
+    def backward(self, dout: Any) -> Any:
         """From the gradient of `forward`'s output, sets `dW`, `db`, … and returns that of X."""
         with self._network.guard:
             return self._learner.by_hand.backward(dout)
@@ -245,7 +245,8 @@ class Sequential(Shortcuts, Stateful):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             "a model is not called: use model.predict(X), or for a step by hand, "
-            "model.forward(X, training=True)"
+            "model.forward(X, training=True). In a module, keep the layers in a plain list, and "
+            "call each in turn"
         )
 
     def __getitem__(self, index: Any) -> NoReturn:
@@ -261,5 +262,11 @@ class Sequential(Shortcuts, Stateful):
             raise ValueError(f"a model trained with {self.loss!r} has no classes; use predict")
         if self.input_shape is None:
             build_for(self._network, X)
-        if len(shape := self._network.output_shape) != 1:
+        if isinstance(shape := self._network.output_shape, dict) or len(shape) > 1:
             raise ValueError(f"classes need flat outputs, not {shape}; use predict")
+
+
+def _as_shape(given: Any, may_be_empty: bool) -> Shape:
+    sizes = given if isinstance(given, tuple | list) else (given,)
+    sizes = sizes if sizes or may_be_empty else (0,)
+    return tuple(whole_number("each size in input_shape", size) for size in sizes)

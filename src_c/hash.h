@@ -20,15 +20,26 @@ INLINE uint64_t hash64(uint64_t x) {
 
 INLINE uint32_t hash32(uint32_t x) { return HASH32(x); }
 
-/* `yes` where the 24-bit hash of a lane's column is at least `threshold`, and zero elsewhere. */
-INLINE vec where_kept(uint32_t row_key, uint32_t first_column, int32_t threshold, vec yes) {
+typedef int32_t signed_words __attribute__((vector_size(4 * LANES)));
+
+/* A 24-bit hash of each lane's column. */
+INLINE signed_words column_hashes(uint32_t row_key, uint32_t first_column) {
     typedef uint32_t words __attribute__((vector_size(4 * LANES), aligned(4)));
-    typedef int32_t signed_words __attribute__((vector_size(4 * LANES)));
     static const uint32_t index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     words x = *(const words *)index * GOLDEN + (row_key + first_column * GOLDEN);
     HASH32(x);
-    signed_words kept = (signed_words)(x >> 8) > threshold - 1;
+    return (signed_words)(x >> 8);
+}
+
+/* `yes` where that is at least `threshold`, and zero elsewhere. */
+INLINE vec where_kept(uint32_t row_key, uint32_t first_column, int32_t threshold, vec yes) {
+    signed_words kept = column_hashes(row_key, first_column) > threshold - 1;
     return blend(__builtin_convertvector(kept, vec_bits), yes, splat(0));
+}
+
+/* That as a number from 0 up to 1. */
+INLINE vec uniform_lanes(uint32_t row_key, uint32_t first_column) {
+    return __builtin_convertvector(column_hashes(row_key, first_column), vec) * (real)0x1p-24;
 }
 
 #endif

@@ -130,11 +130,29 @@ INLINE real lane_sum(vec x) {
     return total;
 }
 
-/* x in the first `count` lanes and zero in the others. */
-INLINE vec first_lanes(vec x, ptrdiff_t count) {
-    static const real index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return where_less(*(const vec *)index, splat((real)count), x, splat(0));
+/* The same in halves, which waits for fewer additions. */
+INLINE real sum_in_pairs(vec x) {
+#pragma GCC unroll 4
+    for (int half = LANES / 2; half; half /= 2)
+#pragma GCC unroll 8
+        for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
 }
+
+/* NaN if any lane is. */
+INLINE real lane_maximum(vec x) {
+    real top = x[0];
+    for (int lane = 1; lane < LANES; lane++) top = x[lane] > top ? x[lane] : top;
+    return lane_bits((vec_bits)(x != x)) ? NAN : top;
+}
+
+/* x in the first `count` lanes, and `rest` or zero in the others. */
+INLINE vec first_lanes_or(vec x, ptrdiff_t count, vec rest) {
+    static const real index[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return where_less(*(const vec *)index, splat((real)count), x, rest);
+}
+
+INLINE vec first_lanes(vec x, ptrdiff_t count) { return first_lanes_or(x, count, splat(0)); }
 
 #if defined(X86) && VECTOR_BYTES > 16
 /* Up to 16 bytes. A wider load would bring in the cache line of lanes that are masked off. */

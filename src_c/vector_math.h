@@ -1,5 +1,5 @@
-/* exp, log, tanh and the normal distribution function on whole vectors, accurate to a few units
- * in the last place. NaN goes in, NaN comes out: divergence must stay visible. */
+/* exp, log, tanh, sin and their kin on whole vectors, accurate to a few units in the last place.
+ * NaN goes in, NaN comes out: divergence must stay visible. */
 #ifndef FASTNN_VECTOR_MATH_H
 #define FASTNN_VECTOR_MATH_H
 
@@ -41,6 +41,12 @@ INLINE vec vexp(vec x) {
     return scale * (1 + small);
 }
 
+/* e^x - 1, in which nothing cancels near zero. */
+INLINE vec vexpm1(vec x) {
+    vec scale, small = split_exp(larger(splat(-80), lesser(splat(80), x)), &scale);
+    return where_less(splat(80), x, vexp(x), fused(scale, small, scale - 1));
+}
+
 INLINE vec vlogistic(vec x) { return 1 / (1 + vexp(-x)); }
 
 /* (e^2x - 1) / (e^2x + 1), with the numerator formed so that nothing cancels near zero. */
@@ -63,6 +69,55 @@ INLINE vec vlog(vec x) {
 #pragma GCC unroll 16
     for (int n = BY_PRECISION(9, 21); n >= 1; n -= 2) series = fused(series, s * s, splat(2. / n));
     return fused(power, splat(LN2_HIGH), fused(power, splat(LN2_LOW), series * s));
+}
+
+/* The same for any x. */
+INLINE vec any_log(vec x) {
+    const vec zero = splat(0), infinite = splat(INFINITY);
+    vec y = where_equal(x, infinite, infinite, where_less(x, zero, splat(NAN), vlog(x)));
+    return where_equal(x, zero, -infinite, y);
+}
+
+/* log(1 + x). What rounding takes from 1 + x is put back, to first order. */
+INLINE vec vlog1p(vec x) {
+    const vec u = 1 + x, lost = (x - (u - 1)) / u;
+    return any_log(u) + where_equal(lost, lost, lost, splat(0));
+}
+
+INLINE vec vfloor(vec x) {
+    const vec whole = splat(BY_PRECISION(0x1p23, 0x1p52)); /* from here on there are no fractions */
+    const vec nearest = where_less(vabs(x), whole, with_sign((vabs(x) + whole) - whole, x), x);
+    return where_less(x, nearest, nearest - 1, nearest);
+}
+
+INLINE vec vpow(vec x, vec y) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = BY_PRECISION(powf, pow)(x[lane], y[lane]);
+    return x;
+}
+
+/* sin(x + quarters pi/2), with `quarters` 0 or 1. Multiples of pi are taken off, which leaves an
+ * angle for Taylor's series. pi is in four parts, and products with the first three are exact up to
+ * FAR_ANGLE; beyond it the C library, which is ten times slower, takes over. */
+#define FAR_ANGLE BY_PRECISION(3e3, 1e6)
+INLINE vec vsin(vec x, const int quarters) {
+    static const real pi[] = {
+        BY_PRECISION(0x1.92p1, 0x1.921fb544p1), BY_PRECISION(0x1.fb4p-11, 0x1.0b4611a6p-33),
+        BY_PRECISION(0x1.444p-23, 0x1.3198a2ep-68),
+        BY_PRECISION(0x1.68c234p-38, 0x1.b839a252049c1p-103)};
+    const vec rounded = fused(x, splat(0.3183098861837907), splat(0.5 * quarters)) + ROUNDER;
+    const vec turns = (rounded - ROUNDER) - (real)(0.5 * quarters);
+    vec angle = x, series = splat(0);
+    for (int part = 0; part < 4; part++) angle = fused(turns, splat(-pi[part]), angle);
+#pragma GCC unroll 16
+    for (int n = BY_PRECISION(13, 21); n >= 3; n -= 2)
+        series = fused(series, angle * angle, splat(1)) * (real)(-1.0 / (n * (n - 1)));
+    vec y = fused(series * angle * angle, angle, angle);
+    y = (vec)((vec_bits)y ^ (vec_bits)rounded << (8 * REAL_BYTES - 1)); /* odd turns negate it */
+    for (uint64_t far = lane_bits((vec_bits)(vabs(x) > (real)FAR_ANGLE)); far; far &= far - 1) {
+        const int lane = __builtin_ctzll(far);
+        y[lane] = quarters ? cos(x[lane]) : sin(x[lane]);
+    }
+    return y;
 }
 
 /* Phi(x). Single precision uses formula 7.1.26 of Abramowitz and Stegun (absolute error 1e-7). */

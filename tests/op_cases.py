@@ -4,7 +4,6 @@ A new op needs nothing here, unless it has a setting with no default, or an oper
 """
 
 import inspect
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from fastnn._graph.op import Op
 from fastnn._graph.reverse import without_unread
 from fastnn._graph.shapes import is_batched
 from fastnn._graph.steps import PerStep
-from fastnn._ops import OPS
+from fastnn._ops import OPS, PRIMITIVES
 from fastnn.layers.parameter import Parameter
 from fastnn.reference.pooling import max_pool
 from fastnn.reference.window import Window
@@ -25,9 +24,11 @@ from fastnn.reference.window import Window
 DTYPES = ["float32", "float64"]
 
 # Left out are those that read or write a data set, which the tests of whole models cover.
-LOWERED = [name for name, op in OPS.items() if op.lower and name not in ("gather", "scatter")]
+# The primitives have no patterns to draw from; tests/tensors covers them.
+LEFT_OUT = ("gather", "scatter", "report_loss", *PRIMITIVES)
+LOWERED = [name for name, op in OPS.items() if op.lower and name not in LEFT_OUT]
 # These take any number of inputs, or need more of a step than a direct call has.
-ONLY_IN_A_GRAPH = ("concatenate", "clip_gradients", "penalize", "update_running_statistics")
+ONLY_IN_A_GRAPH = ("clip_gradients", "penalize", "update_running_statistics")
 DIRECT = [name for name in LOWERED if name not in ONLY_IN_A_GRAPH]
 
 # Either side of a vector, a tile, a strip, a task and a block of the product, for every build.
@@ -128,9 +129,6 @@ def draw(name, rows, columns, dtype, *, pixels=(), settings=None, **axes):
     parameters = inspect.signature(op.reference).parameters
     choices = SETTINGS | {
         "window": [_window(rows, rng)],
-        "shape": [(math.prod(pixels) * columns,)],
-        "first": [columns // 3],
-        "count": [(columns + 1) // 2],
     }
     settings = {
         key: choices[key][rng.integers(len(choices[key]))] if key in choices else given.default

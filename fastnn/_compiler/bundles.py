@@ -43,21 +43,27 @@ def bundle_if_narrow(plan: Planner, nodes: list[Node]) -> dict[Op, Callable[...,
         plan.graph.training
         and 0 < max(map(max, layers), default=0) <= WIDEST
         and plan.graph.rows >= FEWEST_ROWS
-        and all(map(_can_be_bundled, nodes))
+        and all(_can_be_bundled(plan, node) for node in nodes)
         and (plan.lanes * plan.itemsize < 64 or _relative_work(plan, layers) <= MOST_WORK)
     ):
         return {}
-    for tensor in (*plan.kept, *(x for node in nodes for x in node.inputs + node.outputs)):
-        if tensor and tensor.batched:
-            matrix = plan.matrix(tensor)
+    for symbol in (*plan.kept, *(x for node in nodes for x in node.inputs + node.outputs)):
+        if symbol and symbol.batched:
+            matrix = plan.matrix(symbol)
             matrix.bundle = plan.native.SIZES["bundle"]
             matrix.stride = row_stride(matrix.columns * matrix.bundle, plan.itemsize)
     return LOWERINGS
 
 
-def _can_be_bundled(node: Node) -> bool:
-    reads_batch = any(x and x.batched for x in node.inputs)
-    return not reads_batch or node.op.elementwise or node.op in LOWERINGS
+def _can_be_bundled(plan: Planner, node: Node) -> bool:
+    operands = [x for x in node.inputs + node.outputs if x]
+    batches = [x.shape for x in operands if x.batched]
+    if not batches:
+        return node.op not in LOWERINGS
+    if any(len(shape) != 2 or shape[0] != plan.graph.rows for shape in batches):
+        return False
+    are_alike = len(batches) == len(operands) and len(set(batches)) == 1
+    return node.op in (*LOWERINGS, batches.gather_in_python) or (node.op.elementwise and are_alike)
 
 
 def _relative_work(plan: Planner, layers: list[tuple[int, int]]) -> float:
@@ -71,12 +77,11 @@ def _relative_work(plan: Planner, layers: list[tuple[int, int]]) -> float:
     return (math.ceil(rows / bundle) + 0.5) * bundle * weights / (rows * padded_weights)
 
 
-def _gather(plan: Planner, *outputs: Matrix | None, shapes: Any, **order: Any) -> None:
+def _gather(plan: Planner, *outputs: Matrix, shapes: Any, **order: Any) -> None:
     picked = batches.pick_rows(plan, **order)
-    for name, out in zip(batches.gather.outputs, outputs, strict=True):
-        if out:
-            work = batches.GATHERING * plan.rows(out) * out.columns
-            plan.add(GATHER, picked, out, place=FACTS.PLACES[name], work=work)
+    for name, out in zip(shapes, outputs, strict=True):
+        work = batches.GATHERING * plan.rows(out) * out.columns
+        plan.add(GATHER, picked, out, place=FACTS.PLACES[name], work=work)
 
 
 def _forward(
@@ -93,8 +98,8 @@ def _backward(plan: Planner, *operands: Any, relu_slope: float = 0.0) -> None:
         with plan.partial_sums(dW or plan.temporary(W.rows, W.columns), db) as sums:
             plan.add(PARAMETER_GRADIENTS, dZ, A, *sums, work=work)
     if dA:
-        dA.overwrites = A if relu_slope else None  # without dropout, the slope is 1
-        plan.add(INPUT_GRADIENT, dZ, W, dA.overwrites, dA, work=work)
+        dA.overwrites = (A,) if relu_slope else ()  # without dropout, the slope is 1
+        plan.add(INPUT_GRADIENT, dZ, W, A if relu_slope else None, dA, work=work)
 
 
 def _loss(name: str, plan: Planner, *operands: Any, **settings: float) -> None:

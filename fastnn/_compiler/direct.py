@@ -12,10 +12,10 @@ import numpy as np
 from .._graph.graph import Graph
 from .._graph.op import Op
 from .._graph.shapes import is_batched
-from .._graph.tensor import Tensor
+from .._graph.symbol import Rows, Shape, Symbol
 from . import threads
 from .pace import call_at_best_pace
-from .planner import Planner, rows_and_columns
+from .planner import Planner, rows_and_columns, sample_shape
 from .program import Program
 from .schedule import WRITING, Matrix
 from .teams import WORK_TO_JOIN_A_STEP
@@ -34,10 +34,7 @@ class Function:
     ) -> None:
         if not op.lower:
             raise NotImplementedError(f"{op} has no lowering, so call its reference instead")
-        inputs = [
-            None if shape is None else Tensor(shape, is_batched(pattern))
-            for shape, pattern in zip_longest(given, op.inputs.values())
-        ]
+        inputs = [_input(*pair) for pair in zip_longest(given, op.inputs.values())]
         rows = given[0][0] if len(given[0]) > 1 else 1
         with Graph(dtype, rows, training=True) as graph:
             op(*inputs, **settings)
@@ -49,7 +46,8 @@ class Function:
         plan = Planner(graph, graph.nodes, set())
         for position, (name, x) in enumerate(named.items()):
             x.transposed = transposed and not x.batched and len(x.shape) > 1
-            matrix = plan.matrices[x] = Matrix(*rows_and_columns(x), x.shape[-1], x.batched)
+            sizes = rows_and_columns(sample_shape(x, rows), x.transposed)
+            matrix = plan.matrices[x] = Matrix(*sizes, x.shape[-1], x.batched)
             matrix.argument, matrix.transposed = position, x.transposed
             matrix.is_mask = name == "mask"
         program = Program(plan, graph.nodes, {})
@@ -72,6 +70,12 @@ class Function:
         if self._useful < 2 and not threads.forced:  # a small call would feel the detour
             return self._run(arrays, told, 1)
         return call_at_best_pace(self._useful, self, self._run, arrays, told)
+
+
+def _input(shape: Shape | None, pattern: str) -> Symbol | None:
+    if shape is None:
+        return None
+    return Symbol((Rows(shape[0]), *shape[1:]) if is_batched(pattern) and shape[1:] else shape)
 
 
 def _as_matrix(X: np.ndarray, flipped: bool) -> np.ndarray:

@@ -12,11 +12,11 @@ from typing import Any
 from .._graph.graph import Node
 from .._graph.op import Op
 from .._graph.reverse import without_unread
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .._ops.activations import relu_backward, relu_forward
 from .._ops.dense import dense_backward, dense_forward
 from .._ops.dropout import dropout_backward, dropout_forward
-from .._ops.moving import concatenate, take_columns
+from .._ops.moving import concatenate, cut, places_of
 from .._ops.normalization import batchnorm_forward, batchnorm_inference
 
 Changes = dict[int, list[Node]]  # by a node's id, those that take its place
@@ -26,9 +26,9 @@ NO_NODE = Node(None, (), (), {})
 
 
 class Flow:
-    """Which node writes each tensor, and how many read it."""
+    """Which node writes each symbol, and how many read it."""
 
-    def __init__(self, nodes: list[Node], kept: set[Tensor]) -> None:
+    def __init__(self, nodes: list[Node], kept: set[Symbol]) -> None:
         self.nodes = nodes
         self.writers = {out: node for node in nodes for out in node.outputs}
         self.readers: Counter[Any] = Counter([x for node in nodes for x in node.inputs])
@@ -44,7 +44,7 @@ class Flow:
         return writer if self.readers[x] == 1 and writer.outputs[:1] == (x,) else NO_NODE
 
 
-def fused(nodes: list[Node], kept: set[Tensor]) -> list[Node]:
+def fused(nodes: list[Node], kept: set[Symbol]) -> list[Node]:
     nodes = _rewritten(nodes, kept, _ending_in_relu, _relu_then_dropout, _relus_then_concat)
     nodes = _rewritten(nodes, kept, _relu_after_product, _masks_drawn_again)
     read = kept | {x for node in nodes for x in node.inputs if x}
@@ -52,7 +52,7 @@ def fused(nodes: list[Node], kept: set[Tensor]) -> list[Node]:
 
 
 def _rewritten(
-    nodes: list[Node], kept: set[Tensor], *rules: Callable[[Flow], Changes]
+    nodes: list[Node], kept: set[Symbol], *rules: Callable[[Flow], Changes]
 ) -> list[Node]:
     """No two of the rules may change the same node."""
     flow = Flow(nodes, kept)
@@ -121,16 +121,17 @@ def _relus_then_concat(flow: Flow) -> Changes:
     joins = {join.inputs: join.outputs[0] for join in flow.of(concatenate)}
     relu_after = {id(flow.before(relu)): relu for relu in flow.of(relu_backward)}
     by_gradient: dict[Any, list[Node]] = defaultdict(list)
-    for take in flow.of(take_columns):
+    for take in flow.of(cut):
         if id(take) in relu_after:
             by_gradient[take.inputs[0]].append(take)
 
     changes: Changes = {}
     for dy, takes in by_gradient.items():
         joined = joins.get(tuple(relu_after[id(take)].inputs[1] for take in takes))
-        if joined is None:
+        cuts = tuple(take.settings["spans"] for take in takes)
+        if joined is None or (dy.shape, cuts) != (joined.shape, places_of(flow.writers[joined])):
             continue
-        masked = Tensor(dy.shape)
+        masked = Symbol(dy.shape)
         first = [Node(relu_backward, (dy, joined), (masked,), {})]
         for take in takes:
             relu = relu_after[id(take)]

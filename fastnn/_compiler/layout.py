@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect
+from heapq import heappop, heappush
 
 from .._native.builds import CACHE_LINE, FACTS
 from .planner import Planner
@@ -30,9 +32,9 @@ def size_blocks(stage: Stage, plan: Planner) -> None:
     if stage.extent == BATCH:
         weights = max((m.rows * m.columns for m in matrices if not m.batched), default=0)
         sums = any("partial" in call.split.shares for call in stage.calls)
-        if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
-            weights = plan.largest_weights
         pixels = max(m.rows for m in matrices if m.batched)
+        if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
+            weights, pixels = plan.largest_weights, plan.most_pixels
         stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
         if bundle := max(m.bundle for m in matrices):
             stage.unit, stage.block = bundle, max(stage.block, SAMPLES_PER_LANE * plan.lanes)
@@ -68,35 +70,40 @@ def _take_over_dead_inputs(matrices: list[Matrix]) -> dict[Matrix, Matrix]:
     """Maps each matrix to the one whose memory it uses; that one inherits its uses."""
     owners: dict[Matrix, Matrix] = {}
     for matrix in matrices:
-        owner = owners[matrix] = matrix
-        if matrix.overwrites is not None:
-            owner = owners.get(matrix.overwrites, matrix)
-        if (
-            owner is not matrix
-            and not (owner.kept or matrix.kept)
-            and all(_is_over_by(use, matrix.uses[0]) for use in owner.uses)
-            and (_only_by_columns(matrix) or not _only_by_columns(owner))  # see PANELS below
-        ):
-            owners[matrix] = owner
-            owner.uses += matrix.uses
+        owners[matrix] = matrix
+        for owner in (owners[X] for X in matrix.overwrites if X in owners and not matrix.kept):
+            if (
+                not owner.kept
+                and all(_is_over_by(use, matrix.uses[0]) for use in reversed(owner.uses))
+                and (_only_by_columns(matrix) or not _only_by_columns(owner))  # see PANELS below
+            ):
+                owners[matrix] = owner
+                owner.uses += matrix.uses
+                break
     return owners
 
 
 def _pack(lives: list[tuple[int, int, int, Matrix]], base: int) -> int:
     """Sets offsets, given (first time, last time, bytes, matrix), and returns their end."""
-    total = base
-    in_use: list[tuple[int, int, int]] = []  # offset, end, last time
+    total, gaps = base, [(base, WHOLE**2)]  # each gap's start and end, in order
+    in_use: list[tuple[int, int, int]] = []  # a heap of last time, start and end
     for first, last, size, matrix in sorted(lives, key=lambda life: life[0]):
-        in_use = sorted(place for place in in_use if place[2] >= first)
-        offset = base
-        for start, end, _ in in_use:  # the first gap that is large enough
-            if start - offset >= size:
-                break
-            offset = end
-        matrix.address = offset
-        in_use.append((offset, offset + size, last))
-        total = max(total, offset + size)
+        while in_use and in_use[0][0] < first:
+            _free(gaps, *heappop(in_use)[1:])
+        i, (start, end) = next((i, gap) for i, gap in enumerate(gaps) if gap[1] - gap[0] >= size)
+        gaps[i : i + 1] = [(start + size, end)] if start + size < end else []
+        heappush(in_use, (last, start, start + size))
+        matrix.address, total = start, max(total, start + size)
     return total
+
+
+def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    i = bisect(gaps, (start, end))
+    if gaps[i][0] == end:
+        end = gaps.pop(i)[1]
+    if i and gaps[i - 1][1] == start:
+        start, i = gaps.pop(i - 1)[0], i - 1
+    gaps.insert(i, (start, end))
 
 
 def _layout(matrix: Matrix, one_team: bool) -> str:
@@ -130,7 +137,7 @@ def place(plan: Planner, threads: int, one_team: bool, scratch: int) -> tuple[in
         if matrix.layout == LOCAL:
             samples = min(rows, uses[0].stage.block)
             lives, times = local.setdefault(uses[0].stage, []), [use.position for use in uses]
-        elif matrix.kept or small or not (matrix.batched or matrix.copies > 1):
+        elif matrix.kept or small or not (matrix.batched or matrix.copies > 1 or matrix.rows > 1):
             lives, times = shared, [-1, WHOLE]
         else:
             lives, times = shared, [use.stage.phase for use in uses]

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._graph import steps
 from .._graph.graph import Graph
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .._native.builds import FACTS
 from .._ops.dense import FEW_ROWS
 from .memory import allocate
@@ -44,6 +44,7 @@ class NativeRunner(Runner):
             super().run(table)
         else:
             self._run_segment(self.pieces[0], table, whole_steps=True)
+            self.graph.raise_complaints()
 
     def _run_segment(self, segment: Segment, table: np.ndarray, whole_steps: bool = False) -> None:
         def replay(threads: int, most_steps: int | None) -> float:
@@ -71,17 +72,17 @@ class NativeRunner(Runner):
         dtype = bool if matrix.is_mask else self.graph.dtype
         return np.ndarray((size // matrix.stride, matrix.stride), dtype, self.arena, matrix.address)
 
-    def _view(self, tensor: Tensor) -> np.ndarray:
-        matrix = self.program.plan.matrices[tensor]
+    def _view(self, symbol: Symbol) -> np.ndarray:
+        matrix = self.program.plan.matrices[symbol]
         values = self._stored(matrix)
         if matrix.bundle:
             values = _by_sample(values, matrix).reshape(-1, matrix.columns)
             values = values[: int(self.step[steps.ROWS])]
-        shape = (-1, *tensor.shape[1:]) if tensor.batched else tensor.shape
+        shape = (-1, *symbol.shape[1:]) if symbol.batched else symbol.shape
         return values[:, : matrix.columns].reshape(shape)
 
-    def write(self, tensor: Tensor, values: np.ndarray) -> None:
-        matrix = self.program.plan.matrices[tensor.root]
+    def write(self, symbol: Symbol, values: np.ndarray) -> None:
+        matrix = self.program.plan.matrices[symbol.root]
         stored, values = self._stored(matrix), values.reshape(-1, matrix.columns)
         if matrix.bundle:
             bundles = _by_sample(stored, matrix)

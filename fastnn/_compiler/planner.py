@@ -14,11 +14,11 @@ import numpy as np
 
 from .._graph.graph import Graph, Node
 from .._graph.op import Op
-from .._graph.tensor import Tensor
+from .._graph.symbol import Shape, Symbol
 from .._native.builds import CACHE_LINE, build_for
 from .._native.splits import Split, by_rows_or_columns
 from .._ops import batches, dense, normalization
-from .memory import row_stride
+from .memory import allocate, row_stride
 from .schedule import BATCH, WRITING, Matrix, Schedule
 
 TASK_ROWS = 128  # a task with partial sums of its own should have at least this many rows
@@ -26,6 +26,7 @@ MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every 
 # That copy also moves between cores, so beyond SHORT_TASKS, each task must have LONG_TASK rows.
 SHORT_TASKS, LONG_TASK = 16, 1024
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
+FEW_PIXELS = 8  # rows for each sample; with more, the samples count as images or sequences
 TALL = 8  # times more rows than columns
 
 SUM_PARTIALS = by_rows_or_columns("sum_partials")
@@ -34,25 +35,27 @@ SUMS_BY_ROWS = Split("column_sums", rows="X", partial="sums")
 
 
 class Planner:
-    def __init__(self, graph: Graph, nodes: list[Node], kept: set[Tensor]) -> None:
+    def __init__(self, graph: Graph, nodes: list[Node], kept: set[Symbol]) -> None:
         self.graph, self.kept = graph, kept
         self.native = build_for(graph.dtype.name)
         self.itemsize, self.lanes = graph.dtype.itemsize, self.native.SIZES["lanes"]
         self.schedule = Schedule(graph.rows)
         self.add = self.schedule.add
-        self.matrices: dict[Tensor, Matrix] = {}
+        self.matrices: dict[Symbol, Matrix] = {}
         self.temporaries: list[Matrix] = []
         self.updated_by_columns: set[Matrix] = set()
         self.split_inputs: set[Matrix] = set()
+        self.arrays: dict[Any, np.ndarray] = {}  # constants and tables, which the kernels point at
         # What the kernels need scratch memory for: a loss's outputs, and convolution.
         self.outputs, self.unfolds_patches = 0, False
         # Stands for the step's row of the table, so that calls which add to it are ordered.
         self.tally = Matrix(1, 1, 1, False)
 
         self.has_batch_norm = any(node.op is normalization.batchnorm_forward for node in nodes)
-        tensors = [x for node in nodes for x in node.inputs + node.outputs if x and x.batched]
-        pixels = max((math.prod(x.shape[1:-1]) for x in tensors), default=1)
-        self.has_images = pixels > 1
+        symbols = [x for node in nodes for x in node.inputs + node.outputs if x and x.batched]
+        pixels = max((math.prod(x.shape[:-1]) for x in symbols), default=1)
+        self.most_pixels = pixels = max(1, pixels // graph.rows)
+        self.has_images = pixels > FEW_PIXELS
         weights = [node.inputs[1] for node in nodes if node.op is dense.dense_forward]
         self.largest_weights = max((math.prod(W.shape) for W in weights if W), default=0)
         worth_moving = max(SHORT_TASKS, graph.rows * pixels // LONG_TASK)
@@ -71,7 +74,8 @@ class Planner:
         X, rows = self.matrix(first.operands()["A"]), self.graph.rows
         units, inputs = first.operands()["W"].shape
         tasks = min(max(2, rows * inputs * units // INPUT_TASK_WORK), inputs // max(units, 64))
-        if tasks >= 2 and inputs >= 4 * units and not self.is_tall(X):
+        is_flat = X.batched and X.rows == 1
+        if is_flat and tasks >= 2 and inputs >= 4 * units and not self.is_tall(X):
             self.tasks_by_extent[inputs] = _task_count(tasks)
             self.split_inputs.add(X)
 
@@ -80,23 +84,45 @@ class Planner:
         op.lower(self, *operands, **settings)
 
     def operands(self, node: Node) -> list[Matrix | None]:
-        tensors = node.inputs + node.outputs
-        return [self.matrix(x) if x and x.column is None else None for x in tensors]
+        symbols = node.inputs + node.outputs
+        return [self.matrix(x) if x and x.column is None else None for x in symbols]
 
-    def matrix(self, tensor: Tensor) -> Matrix:
-        matrix = self.matrices.get(tensor)
+    def matrix(self, symbol: Symbol) -> Matrix:
+        matrix = self.matrices.get(symbol)
         if matrix is not None:
             return matrix
-        rows, columns = rows_and_columns(tensor)
-        if tensor.storage is None:
-            matrix = self.temporary(rows, columns, tensor.batched)
-            matrix.kept = self.graph.keep_all or tensor in self.kept
+        shape = sample_shape(symbol, self.graph.rows)
+        rows, columns = rows_and_columns(shape, symbol.transposed)
+        if symbol.array is None:
+            matrix = self.temporary(rows, columns, symbol.batched)
+            matrix.kept = self.graph.keep_all or symbol in self.kept
         else:
             matrix = Matrix(rows, columns, row_stride(columns, self.itemsize), False)
-            matrix.address = self.native.address_of(tensor.storage)
-        matrix.transposed, matrix.is_mask = tensor.transposed, tensor.is_mask
-        self.matrices[tensor] = matrix
+            storage = self._padded(symbol, matrix) if symbol.storage is None else symbol.storage
+            matrix.address = self.native.address_of(storage)
+        matrix.shape, matrix.transposed, matrix.is_mask = shape, symbol.transposed, symbol.is_mask
+        self.matrices[symbol] = matrix
         return matrix
+
+    def _padded(self, constant: Symbol, matrix: Matrix) -> np.ndarray:
+        storage = self.arrays[constant] = allocate(matrix.size(1), self.graph.dtype, "a constant")
+        values = np.reshape(constant.array, (matrix.rows, -1))  # type: ignore[arg-type]
+        storage.reshape(matrix.rows, -1)[:, : matrix.columns] = values
+        return storage
+
+    def in_place(self, vector: np.ndarray) -> Matrix:
+        """A few numbers that a kernel reads one by one, so that they need no padding."""
+        matrix = Matrix(1, len(vector), len(vector), False)
+        matrix.address = self.native.address_of(vector)
+        return matrix
+
+    def table(self, integers: np.ndarray) -> Matrix:
+        integers = np.ascontiguousarray(integers, np.int64)
+        return self.in_place(self.arrays.setdefault(integers.tobytes(), integers))
+
+    def in_order(self, splits: tuple[Split, ...], out: Matrix) -> tuple[Split, ...]:
+        """Given by rows and by columns, puts first the split to take if both are as early."""
+        return splits if out.batched or out.rows > 1 else splits[::-1]
 
     def temporary(self, rows: int, columns: int, batched: bool = False) -> Matrix:
         is_narrow = batched and columns <= self.lanes
@@ -105,7 +131,7 @@ class Planner:
         return self.temporaries[-1]
 
     def rows(self, matrix: Matrix) -> int:
-        return matrix.rows * self.graph.rows
+        return matrix.rows * (self.graph.rows if matrix.batched else 1)
 
     def pixels(self, matrix: Matrix) -> int:
         """Sums go an image at a time, so that they do not depend on how many images a block has."""
@@ -117,6 +143,8 @@ class Planner:
 
     def is_tall(self, *matrices: Matrix) -> bool:
         """Whether sums over these matrices' rows are best shared by rows, with partial sums."""
+        if not matrices[0].batched:
+            return False
         if self.has_images and matrices[0].rows == 1:
             return False  # the blocks are sized for the images; see `pixels`
         widest = max(matrix.columns for matrix in matrices)
@@ -165,12 +193,16 @@ class Planner:
             self.add(SUMS_BY_ROWS, X, *partial, pixels=self.pixels(X))
 
 
-def rows_and_columns(tensor: Tensor) -> tuple[int, int]:
-    """Of the matrix that holds it; for a batch, the rows of one sample."""
-    shape = tensor.shape or (1,)
-    if tensor.transposed:
-        return math.prod(shape[1:]), shape[0]
-    return math.prod(shape[tensor.batched : -1]), shape[-1]
+def sample_shape(symbol: Symbol, samples: int) -> Shape:
+    """For a batch, that of one sample's share. A batch of single numbers is stored as a column."""
+    if not symbol.batched:
+        return symbol.shape or (1,)
+    return (symbol.shape[0] // samples, *(symbol.shape[1:] or (1,)))
+
+
+def rows_and_columns(shape: Shape, transposed: bool) -> tuple[int, int]:
+    """Of the matrix that holds an array of this shape."""
+    return (math.prod(shape[1:]), shape[0]) if transposed else (math.prod(shape[:-1]), shape[-1])
 
 
 def _task_count(most: int) -> int:

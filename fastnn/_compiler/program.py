@@ -66,8 +66,8 @@ def compile_step(graph: Graph) -> Program:
     lowerings = bundle_if_narrow(plan, nodes)
     if not lowerings:
         plan.consider_splitting_input(nodes)
-    for tensor in kept:  # some only Python uses
-        plan.matrix(tensor)
+    for symbol in kept:  # some only Python uses
+        plan.matrix(symbol)
 
     program = Program(plan, nodes, lowerings)
     if program.most_threads > 1 and graph.training:  # `predict` may bring any number of rows

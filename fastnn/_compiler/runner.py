@@ -11,7 +11,7 @@ import numpy as np
 from .._graph import steps
 from .._graph.graph import PAUSE, Graph, Node
 from .._graph.steps import PerStep
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol, is_batch
 
 
 class Runner:
@@ -67,6 +67,7 @@ class Runner:
                 started = time.perf_counter()
                 self._run_reference(piece)
                 self.seconds[id(piece)] += time.perf_counter() - started
+        self.graph.raise_complaints()
 
     def _run_reference(self, node: Node) -> None:
         op, inputs, outputs, settings = node
@@ -91,21 +92,23 @@ class Runner:
                 self.write(out, result)
 
     def _setting(self, value: Any) -> Any:
+        if type(value) is tuple and is_batch(value):
+            return (value[0] // self.graph.rows * int(self.step[steps.ROWS]), *value[1:])
         if not isinstance(value, PerStep):
             return value
         number = self.step[value.column]
         return float(number) if value.column == steps.RATE else int(number) + value.offset
 
-    def read(self, tensor: Tensor) -> np.ndarray:
-        """A copy of a kept tensor."""
-        tensor = tensor.root
-        values = self._view(tensor) if tensor.array is None else tensor.array
-        return np.array(values, bool if tensor.is_mask else self.graph.dtype, order="C")
+    def read(self, symbol: Symbol) -> np.ndarray:
+        """A copy of a kept symbol."""
+        symbol = symbol.root
+        values = self._view(symbol) if symbol.array is None else symbol.array
+        return np.array(values, bool if symbol.is_mask else self.graph.dtype, order="C")
 
-    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+    def write(self, symbol: Symbol, values: np.ndarray) -> None:
         raise NotImplementedError
 
-    def _view(self, tensor: Tensor) -> np.ndarray:
+    def _view(self, symbol: Symbol) -> np.ndarray:
         raise NotImplementedError
 
     def _run_segment(self, segment: Any, table: np.ndarray) -> None:
@@ -118,10 +121,10 @@ class NumpyRunner(Runner):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.pieces = graph.work()
-        self.arrays: dict[Tensor, np.ndarray] = {}
+        self.arrays: dict[Symbol, np.ndarray] = {}
 
-    def write(self, tensor: Tensor, values: np.ndarray) -> None:
-        self.arrays[tensor.root] = np.asarray(values, bool if tensor.is_mask else self.graph.dtype)
+    def write(self, symbol: Symbol, values: np.ndarray) -> None:
+        self.arrays[symbol.root] = np.asarray(values, bool if symbol.is_mask else self.graph.dtype)
 
-    def _view(self, tensor: Tensor) -> np.ndarray:
-        return self.arrays[tensor]
+    def _view(self, symbol: Symbol) -> np.ndarray:
+        return self.arrays[symbol]

@@ -19,7 +19,7 @@ SHARED, LOCAL, PANELS = "shared", "local", "panels"  # layouts; see `place` in l
 
 
 class Matrix:
-    """A tensor as the kernels see it. A batched one has `rows` for each sample."""
+    """A symbol as the kernels see it. A batched one has `rows` for each sample."""
 
     transposed = is_mask = kept = False
     copies = 1
@@ -27,7 +27,8 @@ class Matrix:
     layout: str | None = None  # None unless it lives in the step's own memory
     address = 0
     argument: int | None = None  # its position, if it is an array of a direct call
-    overwrites: Matrix | None = None  # an input whose memory this may take, if it is dead
+    overwrites: tuple[Matrix, ...] = ()  # inputs whose memory this may take, if one is dead
+    shape: tuple[int, ...] = ()  # that of its symbol; for a batch, of one sample's share
 
     def __init__(self, rows: int, columns: int, stride: int, batched: bool) -> None:
         self.rows, self.columns, self.stride, self.batched = rows, columns, stride, batched
@@ -91,11 +92,13 @@ class Schedule:
         splits: Split | tuple[Split, ...],
         *operands: Matrix | None,
         work: float = 0.0,
+        like: Matrix | None = None,
         **settings: Any,
     ) -> None:
         """Schedules a call with the split that lets it run first.
 
-        `work` is its multiply-adds. Those that writing its results is worth are added here.
+        `work` is its multiply-adds. Those that writing its results is worth are added here; a
+        call whose effort they do not show names the operand that it is `like` instead.
         """
         options = (splits,) if isinstance(splits, Split) else splits
         if operands[0] and operands[0].bundle:  # a bundle has no columns to share out
@@ -111,7 +114,8 @@ class Schedule:
                 matrix.uses.append(use := Use(stage, len(stage.calls), share, writes))
                 if writes:
                     matrix.since_written = []
-                    work += WRITING * matrix.size(self.rows if matrix.batched else 1)
+                    written = like or matrix
+                    work += WRITING * written.size(self.rows if written.batched else 1)
                 matrix.since_written.append(use)
         stage.calls.append(Call(self.op, split, operands, settings))
         stage.work += work
@@ -121,10 +125,11 @@ class Schedule:
     ) -> tuple[int, int, Split]:
         phase, extent = self.first_phase, _extent(operands, split)
         for matrix, share, writes in zip(operands, split.shares, split.writes, strict=True):
-            for earlier in matrix.since_written if matrix else ():
+            # A read waits only for the last write, so a weight may have any number of readers.
+            for earlier in matrix.since_written[: None if writes else 1] if matrix else ():
                 if earlier.stage.phase >= phase and (writes or earlier.writes):
-                    same_share = earlier.stage.extent == extent and earlier.share == share
-                    phase = earlier.stage.phase + (not same_share)
+                    same_share = earlier.share == share or extent == 1  # one thread does it all
+                    phase = earlier.stage.phase + (earlier.stage.extent != extent or not same_share)
         return phase, extent, split
 
     def barrier(self) -> None:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .finite import is_surely_finite
-from .sources import READABLE, ColumnSource, Source, SparseSource
+from .sources import READABLE, ColumnSource, DictSource, Source, SparseSource
 
 MOST_ROWS = 2**31 - 1  # the shuffle counts in 32 bits
 SMALL = 2**21  # elements; up to here, converting a copy is cheaper than converting each batch
 NUMERIC = "biuf"
 
 
-def as_rows(name: str, data: Any, names: tuple[str, ...] | None = None) -> Source:
-    """Accepts arrays, lists, memmaps, DataFrames and sparse matrices. Values are not yet read.
+def as_rows(name: str, data: Any, names: Any = None) -> Source:
+    """Accepts arrays, lists, memmaps, DataFrames, sparse matrices, and dicts of these.
 
-    `names` are the columns to take from a DataFrame.
+    Values are not yet read. `names` are the columns to take from a DataFrame.
     """
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
+        return _dict(name, data, names or {})
     if hasattr(data, "tocsr"):
         source = _sparse(name, data)
     elif hasattr(type(data), "columns") and _is_frame(data):
@@ -38,6 +41,23 @@ def as_rows(name: str, data: Any, names: tuple[str, ...] | None = None) -> Sourc
         source, names = Source(np.array(values, dtype=kind, order="C")), source.names
         source.names = names
     return source
+
+
+def _dict(name: str, data: Mapping[str, Any], names: Any) -> Source:
+    if not data or not all(isinstance(key, str) for key in data):
+        raise ValueError(
+            f"as a dict, {name} needs arrays with text as their keys, not {list(data)}"
+        )
+    parts = {}
+    for key, values in data.items():
+        if isinstance(values, Mapping):
+            raise ValueError(f"{name}[{key!r}] must be an array; dicts of dicts are not taken")
+        columns = names.get(key) if isinstance(names, dict) else None
+        parts[key] = as_rows(f"{name}[{key!r}]", values, columns)
+    if len({part.rows for part in parts.values()}) > 1:
+        lengths = {key: part.rows for key, part in parts.items()}
+        raise ValueError(f"lengths differ: the arrays in {name} have {lengths} rows")
+    return DictSource(parts)
 
 
 def _is_frame(data: Any) -> bool:
@@ -100,11 +120,13 @@ def _sparse(name: str, matrix: Any) -> Source:
     return SparseSource(matrix)
 
 
-def as_inputs(
-    name: str, X: Any, shape: tuple[int, ...] | None, names: tuple[str, ...] | None = None
-) -> Source:
+def as_inputs(name: str, X: Any, shape: Any, names: Any = None) -> Source:
     """`shape` is that of one row, and `names` those of the columns, if the model knows them."""
+    if isinstance(shape, dict):
+        return _dict_of_shapes(name, X, shape, names)
     source = as_rows(name, X, names)
+    if shape is not None and isinstance(source, DictSource):
+        raise ValueError(f"{name} is a dict, but the model takes one array with rows of {shape}")
     if not source.shape:
         raise ValueError(
             f"{name} has one dimension, which is ambiguous: use {name}.reshape(-1, 1) for one "
@@ -118,6 +140,20 @@ def as_inputs(
     raise ValueError(
         f"{name} has rows of shape {source.shape}, but the model expects {shape}{hint}"
     )
+
+
+def _dict_of_shapes(name: str, X: Any, shapes: dict[str, Any], names: Any) -> Source:
+    """As with a DataFrame's columns, the order does not matter and extra keys are left out."""
+    if not isinstance(X, Mapping) or not all(key in X for key in shapes):
+        found = f"has {list(X)}" if isinstance(X, Mapping) else f"is a {type(X).__name__}"
+        raise ValueError(f"the model takes a dict of {list(shapes)}, but {name} {found}")
+    source = _dict(name, {key: X[key] for key in shapes}, names)
+    for key, shape in shapes.items():
+        if (found := source.shape[key]) != shape:  # type: ignore[call-overload]
+            raise ValueError(
+                f"{name}[{key!r}] has rows of shape {found}, but the model expects {shape}"
+            )
+    return source
 
 
 CHANNELS_LAST = "; these look channels first, and fastnn is channels last: X.transpose(0, 2, 3, 1)"
@@ -152,6 +188,10 @@ def check_range(
     whole: bool = False,
 ) -> None:
     """Refuses NaN, what `dtype` cannot hold, and values outside [low, high], and says where."""
+    if isinstance(source, DictSource):
+        for key, part in source.parts.items():
+            check_range(f"{name}[{key!r}]", part, dtype)
+        return
     largest = float(np.finfo(dtype).max)
     least, most = max(low, -largest), min(high, largest)
     any_number = low == -math.inf and high == math.inf and not whole

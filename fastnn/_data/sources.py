@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
+from .._graph.trees import Tree, each, leaves
+from .._native.builds import FACTS
 
 READABLE = frozenset(map(np.dtype, ["f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "?"]))
 CHUNK_ELEMENTS = 2**17
@@ -92,6 +95,25 @@ class ColumnSource(Source):
         return None
 
 
+class DictSource(Source):
+    """Rows of several arrays. Its `shape` and `names`, and what it takes, are dicts too."""
+
+    shape: Any
+    names: Any
+
+    def __init__(self, parts: dict[str, Source]) -> None:
+        self.parts, self.rows = parts, next(iter(parts.values())).rows
+        self.shape = {key: part.shape for key, part in parts.items()}
+        self.names = {key: part.names for key, part in parts.items() if part.names} or None
+
+    def take(self, rows: np.ndarray | slice) -> Any:
+        return {key: part.take(rows) for key, part in self.parts.items()}
+
+
+def parts_of(source: Source) -> Tree[Source]:
+    return source.parts if isinstance(source, DictSource) else source
+
+
 class Dataset:
     """Inputs, with targets and weights if there are any. `subset` lists the rows to use."""
 
@@ -104,7 +126,19 @@ class Dataset:
     ) -> None:
         self.inputs, self.targets, self.weights, self.subset = inputs, targets, weights, subset
         self.rows = inputs.rows if subset is None else len(subset)
-        parts = [source.bindings(place) for place, source in self.sources().items()]
+        # Where the kernels find each array: in the place of its role, or in one for dicts' parts.
+        self.places: dict[str, Tree[str]] = {}
+        self._sources: dict[str, Source] = {}
+        numbers = itertools.count()
+        for role, source in (("inputs", inputs), ("targets", targets), ("weights", weights)):
+            if source is not None:
+                arrays = parts_of(source)
+                is_dict = arrays is not source
+                self.places[role] = (
+                    each(lambda _: f"part {next(numbers)}", arrays) if is_dict else role
+                )
+                self._sources.update(zip(leaves(self.places[role]), leaves(arrays), strict=True))
+        parts = [s.bindings(p) if p in FACTS.PLACES else None for p, s in self._sources.items()]
         parts.append([] if subset is None else [("subset", subset)])
         # None unless the kernels can read every source.
         self.bindings = None if None in parts else [pair for p in parts for pair in p or ()]
@@ -121,5 +155,5 @@ class Dataset:
         return zlib.crc32(b"".join(part.tobytes() for part in parts), self.rows)
 
     def sources(self) -> dict[str, Source]:
-        every = {"inputs": self.inputs, "targets": self.targets, "weights": self.weights}
-        return {place: source for place, source in every.items() if source is not None}
+        """Each array, by its place."""
+        return self._sources

@@ -1,1 +1,1 @@
-"""Tensors, the recording of ops on them, and reverse-mode differentiation."""
+"""Symbols, the recording of ops on them, and reverse-mode differentiation."""

@@ -1,15 +1,17 @@
-"""A step, written down as a list of ops on tensors, for either backend to run."""
+"""A step, written down as a list of ops on symbols, for either backend to run."""
 
 from __future__ import annotations
 
+import os
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .tensor import Tensor
+from .steps import NOISE, stream_seed
+from .symbol import Rows, Symbol
 
-# Two nodes that compute nothing. A fork names a tensor anew, so that this use of it has a gradient
+# Two nodes that compute nothing. A fork names a symbol anew, so that this use of it has a gradient
 # of its own. A runner can stop at a pause, and go on later.
 FORK, PAUSE = "fork", "pause"
 
@@ -19,13 +21,13 @@ current_graph = _current.get
 
 class Node(NamedTuple):
     op: Any
-    inputs: tuple[Tensor | None, ...]
-    outputs: tuple[Tensor | None, ...]
+    inputs: tuple[Symbol | None, ...]
+    outputs: tuple[Symbol | None, ...]
     settings: dict[str, Any]
 
     def operands(self) -> dict[str, Any]:
         inputs = dict(zip(self.op.inputs, self.inputs, strict=False))
-        return inputs | dict(zip(self.op.outputs, self.outputs, strict=True))
+        return inputs | dict(zip(self.op.outputs, self.outputs, strict=False))
 
 
 class Graph:
@@ -36,40 +38,83 @@ class Graph:
         self.rows = rows  # in the largest batch
         self.nodes: list[Node] = []
         # Python may read these. Any other may be overwritten as soon as it has been used.
-        self.kept: set[Tensor] = set()
+        self.kept: set[Symbol] = set()
         self.keep_all = keep_all
+        self.is_pinned = False  # whether it is only right for a batch of exactly `rows`
+        self.makers: dict[Symbol | None, Node] = {}  # by a node's first output
+        self.constants: dict[tuple, Symbol] = {}
+        self.complaints: list[Any] = []  # see _ops/lookups.py
+        self.seed: int | None = None  # of its noise; outside a model, any
+        self.streams: list[int] = []
+        self._tokens: list[Any] = []
 
     def __enter__(self) -> Self:
-        self._token = _current.set(self)
+        self._tokens.append(_current.set(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _current.reset(vars(self).pop("_token"))
+        _current.reset(self._tokens.pop())
 
     def add(self, node: Node) -> None:
         self.nodes.append(node)
+        if node.outputs:
+            self.makers[node.outputs[0]] = node
 
-    def input(self, row_shape: tuple[int, ...]) -> Tensor:
+    def batch(self, row_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (Rows(self.rows), *row_shape)
+
+    def new_stream(self) -> int:
+        """The seed for one more op that draws noise."""
+        seed = int.from_bytes(os.urandom(4)) if self.seed is None else self.seed
+        self.streams.append(stream_seed(seed, NOISE, len(self.streams)))
+        return self.streams[-1]
+
+    def constant(self, values: Any) -> Symbol:
+        """A copy of these numbers as they are now. Equal constants are one symbol."""
+        given = np.asarray(values)
+        with np.errstate(over="ignore"):
+            key = given.shape, given.dtype == bool, given.astype(self.dtype).tobytes()
+        if key not in self.constants:
+            x = self.constants[key] = Symbol(given.shape)
+            x.array, x.is_flag = np.frombuffer(key[2], self.dtype).reshape(given.shape), key[1]
+        return self.constants[key]
+
+    def input(self, row_shape: tuple[int, ...]) -> Symbol:
         """A batch that Python writes."""
-        self.kept.add(x := Tensor((self.rows, *row_shape)))
+        self.kept.add(x := Symbol(self.batch(row_shape)))
         return x
 
-    def fork(self, x: Tensor) -> Tensor:
-        y = Tensor(x.shape, x.batched)
-        y.alias = x
+    def fork(self, x: Symbol) -> Symbol:
+        y = Symbol(x.shape)
+        y.alias, y.is_flag = x, x.is_flag
         self.add(Node(FORK, (x,), (y,), {}))
         return y
 
     def pause(self) -> None:
         self.add(Node(PAUSE, (), (), {}))
 
+    def raise_complaints(self) -> None:
+        for complaint in self.complaints:
+            complaint.raise_if_made(self.complaints)
+
     def work(self) -> list[Node]:
-        """The nodes to run, with one tensor for each piece of memory."""
+        """The nodes that are worth running, with one symbol for each piece of memory."""
 
-        def roots(tensors: tuple[Tensor | None, ...]) -> tuple[Tensor | None, ...]:
-            return tuple([x and x.root for x in tensors])
+        def roots(symbols: tuple[Symbol | None, ...]) -> tuple[Symbol | None, ...]:
+            return tuple([x and x.root for x in symbols])
 
-        nodes = (node for node in self.nodes if node.op is not FORK)
-        return [
-            Node(op, roots(given), roots(made), settings) for op, given, made, settings in nodes
-        ]
+        nodes, read = [], set(roots(tuple(self.kept)))
+        for op, given, made, settings in reversed(self.nodes):
+            if op is FORK:
+                continue
+            node = Node(op, roots(given), roots(made), settings)
+            if self.keep_all or _has_effect(node) or not read.isdisjoint(node.outputs):
+                nodes.append(node)
+                read.update(filter(None, node.inputs))
+        return nodes[::-1]
+
+
+def _has_effect(node: Node) -> bool:
+    if not node.outputs or node.op.is_users or node.op.reports is not None:
+        return True
+    return any(x and x.array is not None for x in node.outputs)

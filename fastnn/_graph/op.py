@@ -7,19 +7,19 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from .graph import Node, current_graph
-from .shapes import Sizes, is_batched
-from .tensor import Shape, Tensor
+from .shapes import Sizes
+from .symbol import Shape, Symbol
 
 
 @dataclass(eq=False, repr=False)
 class Op:
-    """Calling an op on tensors records it, and returns its outputs. Settings go by keyword.
+    """Calling an op on symbols records it, and returns its outputs. Settings go by keyword.
 
     `inputs` and `outputs` name the operands, each with a pattern for its shape (see shapes.py).
     `reference(*inputs, **settings)` computes the outputs in NumPy.
 
     `gradient(d, ...)` is given the first output's gradient, and any operands and settings that it
-    names. It returns the gradients of the inputs, in order, by recording further ops.
+    names. It returns the gradients of the inputs, in order, by recording further ops. None is zero.
 
     `lower(plan, *inputs, *outputs, **settings)` calls the compiled kernels. Without it, even the
     native backend runs the reference. `onnx(writer, *inputs, **settings)` writes the ONNX form.
@@ -36,7 +36,7 @@ class Op:
     name: str = ""  # by default, the reference's
     # For what patterns cannot say. It gets the inputs' shapes and the settings, and may raise, or
     # return the output's shape, or a list with each one's.
-    # The last input may then be given any number of times.
+    # The last input, or the last output, may then come any number of times.
     shape_rule: Callable[..., Any] | None = None
     changes: tuple[str, ...] = ()  # inputs that are updated in place
     optional: tuple[str, ...] = ()  # outputs that are left out where nothing reads them
@@ -59,16 +59,15 @@ class Op:
     def __repr__(self) -> str:
         return self.name
 
-    def __call__(self, *inputs: Tensor | None, **settings: Any) -> Any:
+    def __call__(self, *inputs: Symbol | None, **settings: Any) -> Any:
         shapes = self.shapes([x.shape if x else None for x in inputs], settings)
-        batched = any(x.batched for x in inputs if x) or not inputs
-        outputs: list[Any] = []
-        for (name, pattern), shape in zip(self.outputs.items(), shapes, strict=True):
-            outputs.append(
-                None if shape is None else Tensor(shape, batched and is_batched(pattern))
-            )
+        outputs = [Symbol(shape) for shape in shapes]
+        for (name, pattern), out in zip(self.outputs.items(), outputs, strict=False):
             if name == "mask":
-                outputs[-1].is_mask = True
+                out.is_mask = True
+            for x, like in zip(inputs, self.inputs.values(), strict=False):
+                if x and x.transposed and like == pattern:  # a gradient is stored like its weights
+                    out.transposed = True
         if self.reports is not None:
             outputs[0].column = self.reports
         current_graph().add(Node(self, inputs, tuple(outputs), settings))
@@ -85,9 +84,13 @@ class Op:
                 sizes.learn(name, pattern, shape)
         return [sizes.of(pattern) for pattern in self.outputs.values()]
 
-    def differentiate(self, d: Tensor, node: Node) -> tuple[Tensor | None, ...]:
+    def differentiate(self, d: Symbol, node: Node) -> tuple[Any, ...]:
         if self.gradient is None:
-            raise TypeError(f"{self.name} has no gradient")
+            raise TypeError(
+                f"{self.name} has no gradient. Dense, the activations, dropout and NumPy's "
+                "functions can be differentiated again and again, but other layers only once; "
+                "write this one out in a module"
+            )
         known = node.operands() | node.settings | {"node": node}
         gradients = self.gradient(d, **{name: known[name] for name in _names(self.gradient)[1:]})
         return gradients if isinstance(gradients, tuple) else (gradients,)
@@ -98,7 +101,8 @@ def _rank_of(name: str) -> int:
 
 
 def _names(function: Any) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
+    code = getattr(function, "__code__", None)  # a ufunc has none
+    return code.co_varnames[: code.co_argcount] if code else ()
 
 
 def _require_names(op: Op, function: Any, expected: list[str]) -> None:

@@ -4,47 +4,52 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import reduce
+from typing import Any
 
 from .graph import FORK, Graph, Node
-from .tensor import Tensor
+from .symbol import Symbol
 
 
 def backpropagate(
     graph: Graph,
-    output: Tensor,
-    gradient: Tensor,
-    wanted: Iterable[Tensor],
-    add: Callable[[Tensor, Tensor], Tensor],
-) -> dict[Tensor, Tensor]:
-    """Records what takes the output's `gradient` back to the `wanted` tensors, and nothing else.
+    seeds: Iterable[tuple[Symbol, Symbol]],
+    wanted: Iterable[Symbol],
+    total: Callable[[list[Any]], Symbol],
+    first_node: int = 0,
+) -> dict[Symbol, Symbol]:
+    """Records what takes gradients back to the `wanted` symbols, and nothing else.
 
-    Returns the gradients of those and of every tensor on the way. Where a tensor was used several
-    times, its gradient is a sum, which `add` takes in the order of the uses.
+    Each seed is an output and its gradient. Returns the gradients of the wanted symbols that they
+    reach, and of every symbol on the way. Where a symbol was used several times, its gradient is a
+    sum, whose terms `total` gets in the order of the uses.
     """
-    forward, needed = list(graph.nodes), set(wanted)
+    forward, needed = graph.nodes[first_node:], set(wanted)
     for node in forward:
         if not needed.isdisjoint(node.inputs):
             needed.update(filter(None, node.outputs))
 
-    terms = defaultdict(list, {output: [gradient]})
+    terms: dict[Any, list[Any]] = defaultdict(list)
+    for output, gradient in seeds:
+        terms[output].append(gradient)
     gradients = {}
     for node in reversed(forward):
         if not (node.outputs and (out := node.outputs[0]) and out in terms):
             continue
-        d = gradients[out] = reduce(add, reversed(terms.pop(out)))
+        d = gradients[out] = total(terms.pop(out)[::-1])
         if needed.isdisjoint(node.inputs):
             continue
         first = len(graph.nodes)
         given = (d,) if node.op is FORK else node.op.differentiate(d, node)
-        used = [(x, dx) for x, dx in zip(node.inputs, given, strict=False) if x in needed]
+        used = [(x, dx) for x, dx in zip(node.inputs, given, strict=False) if dx and x in needed]
         graph.nodes[first:] = _only_for({dx for _, dx in used}, graph.nodes[first:])
         for x, dx in reversed(used):
             terms[x].append(dx)
-    return gradients | {x: reduce(add, reversed(parts)) for x, parts in terms.items()}
+            if x and not x.batched and len(terms[x]) == 2 and isinstance(dx, Symbol):
+                terms[x] = [total(terms[x])]  # or a shared weight would hold a copy for each use
+    return gradients | {x: total(parts[::-1]) for x, parts in terms.items()}
 
 
-def _only_for(results: set[Tensor], nodes: list[Node]) -> list[Node]:
+def _only_for(results: set[Symbol], nodes: list[Node]) -> list[Node]:
     """A gradient rule gives every input's gradient. This keeps the work behind these."""
     kept = []
     for node in reversed(nodes):
@@ -54,7 +59,7 @@ def _only_for(results: set[Tensor], nodes: list[Node]) -> list[Node]:
     return kept[::-1]
 
 
-def without_unread(node: Node, read: set[Tensor]) -> Node:
+def without_unread(node: Node, read: set[Symbol]) -> Node:
     """The node, less those of its optional outputs that are not in `read`."""
     outputs = zip(node.op.outputs, node.outputs, strict=True)
     kept = (out if out in read or name not in node.op.optional else None for name, out in outputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .tensor import Shape
+from .symbol import Shape
 
 LEADING, SAMPLES, WINDOW = "...", "samples", "the window"
 

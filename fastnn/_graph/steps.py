@@ -42,4 +42,4 @@ def stream_seed(seed: int, *purpose: int) -> int:
     return seed >> 14
 
 
-SHUFFLING, MASKS, WEIGHTS, VALIDATION, OWN_LAYERS = range(5)  # purposes
+SHUFFLING, MASKS, WEIGHTS, VALIDATION, OWN_LAYERS, NOISE = range(6)  # purposes

@@ -93,3 +93,35 @@ cdef inline vec silu(vec z, vec _, vec _setting) noexcept nogil:
 cdef inline vec silu_gradient(vec da, vec z, vec _) noexcept nogil:
     cdef vec s = vlogistic(z)
     return da * s * fused(z, 1 - s, splat(1))
+
+
+cdef void softplus_forward(In Z, Out A) noexcept nogil:
+    each(softplus, Z, Z, 0, A)
+
+
+cdef void softplus_backward(In dA, In Z, Out dZ) noexcept nogil:
+    each(softplus_gradient, dA, Z, 0, dZ)
+
+
+cdef inline vec softplus(vec z, vec _, vec _setting) noexcept nogil:
+    return logaddexp(splat(0), z, z)
+
+
+cdef inline vec softplus_gradient(vec da, vec z, vec _) noexcept nogil:
+    return da * vlogistic(z)
+
+
+cdef void elu_forward(In Z, Out A, real alpha) noexcept nogil:
+    each(elu, Z, Z, alpha, A)
+
+
+cdef void elu_backward(In dA, In Z, Out dZ, real alpha) noexcept nogil:
+    each(elu_gradient, dA, Z, alpha, dZ)
+
+
+cdef inline vec elu(vec z, vec _, vec alpha) noexcept nogil:
+    return where_less(splat(0), z, z, alpha * vexpm1(z))
+
+
+cdef inline vec elu_gradient(vec da, vec z, vec alpha) noexcept nogil:
+    return where_less(splat(0), z, da, da * alpha * vexp(z))

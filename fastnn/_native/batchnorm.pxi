@@ -53,7 +53,7 @@ cdef void batchnorm_inference(In Z, In gamma, In beta, In mean, In var, Out out,
 
 
 cdef void update_running_statistics(InOut running_mean, InOut running_var, In mean, In var,
-                                    double rate, Py_ssize_t pixels,
+                                    double rate, double pixels,
                                     const Context* at) noexcept nogil:
     cdef Py_ssize_t j
     cdef double m = pixels * at.step.rows

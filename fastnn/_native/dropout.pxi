@@ -13,7 +13,7 @@ cdef void dropout_forward(
     cdef Py_ssize_t i, j
     cdef int32_t threshold = <int32_t>ceil(p * (1 << 24))  # a 24-bit hash below this is dropped
     cdef vec factor, scale = splat(1 / (1 - p))
-    cdef uint64_t key = hash64(seed + <uint64_t>at.step.count) + at.first_sample * rows_per_sample
+    cdef uint64_t key = first_key(seed, rows_per_sample, at)
     cdef uint32_t row_key, first = at.first_column
     cdef vec* later_row
     for i in range(A.rows):
@@ -39,6 +39,22 @@ cdef void dropout_backward(
     for i in range(dout.rows):
         for j in range(vectors(dout)):
             row(dA, i)[j] = row(dout, i)[j] * (load_flags(flags_at(mask, i, j)) * scale)
+
+
+cdef void uniform_noise(Out out, uint64_t seed, Py_ssize_t rows_per_sample,
+                        const Context* at) noexcept nogil:
+    """The same hashes, as numbers from 0 up to 1."""
+    cdef Py_ssize_t i, j
+    cdef uint64_t key = first_key(seed, rows_per_sample, at)
+    for i in range(out.rows):
+        for j in range(vectors(out)):
+            row(out, i)[j] = uniform_lanes(<uint32_t>hash64(key + i), at.first_column + j * LANES)
+        zero_padding(out, i)
+
+
+cdef inline uint64_t first_key(uint64_t seed, Py_ssize_t rows_per_sample,
+                               const Context* at) noexcept nogil:
+    return hash64(seed + <uint64_t>at.step.count) + at.first_sample * rows_per_sample
 
 
 cdef inline uint8_t* flags_at(Matrix mask, Py_ssize_t i, Py_ssize_t j) noexcept nogil:

@@ -11,7 +11,12 @@
 
 include "matrix.pxi"
 include "sums.pxi"
+include "arithmetic.pxi"
+include "functions.pxi"
+include "reductions.pxi"
 include "moving.pxi"
+include "lookups.pxi"
+include "products.pxi"
 include "rows.pxi"
 include "shuffling.pxi"
 include "dense.pxi"

@@ -15,17 +15,27 @@ cdef extern from "vector_math.h" nogil:
     vec where_less(vec a, vec b, vec yes, vec no)
     vec where_equal(vec a, vec b, vec yes, vec no)
     vec larger(vec a, vec b)
+    vec lesser(vec a, vec b)
     vec with_sign(vec magnitude, vec x)
     vec first_lanes(vec x, Py_ssize_t count)
+    vec first_lanes_or(vec x, Py_ssize_t count, vec rest)
     vec load_first(const real* source, Py_ssize_t count)
     vec load_flags(const uint8_t* flags)
     void store_flags(uint8_t* flags, vec x)
     vec in_first_lane(real x)
     real lane_sum(vec x)
+    real sum_in_pairs(vec x)
+    real lane_maximum(vec x)
     vec vabs(vec x)
     vec vsqrt(vec x)
     vec vexp(vec x)
+    vec vexpm1(vec x)
     vec vlog(vec x)
+    vec any_log(vec x)
+    vec vlog1p(vec x)
+    vec vfloor(vec x)
+    vec vpow(vec x, vec y)
+    vec vsin(vec x, int quarters)
     vec vtanh(vec x)
     vec vlogistic(vec x)
     vec normal_cdf(vec x)
@@ -36,6 +46,7 @@ cdef extern from "hash.h" nogil:
     uint64_t hash64(uint64_t x)
     uint32_t hash32(uint32_t x)
     vec where_kept(uint32_t row_key, uint32_t first_column, int32_t threshold, vec yes)
+    vec uniform_lanes(uint32_t row_key, uint32_t first_column)
 
 cdef extern from "product.h" nogil:
     ctypedef struct Matrix:
@@ -140,6 +151,23 @@ cdef inline vec constant(vec _x, vec _y, vec value) noexcept nogil:
 cdef inline void clear(Matrix M) noexcept nogil:
     """`each` takes rows without gaps in one run, which matters when they are short."""
     each(constant, M, M, 0, M)
+
+
+cdef inline void zero_padding(Matrix M, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t last = vectors(M) - 1
+    row(M, i)[last] = first_lanes(row(M, i)[last], M.columns - last * LANES)
+
+
+cdef inline void add_run(real* target, const real* source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t j, whole = <size_t>count // LANES
+    for j in range(whole):
+        (<vec*>target)[j] += (<const vec*>source)[j]
+    for j in range(whole * LANES, count):
+        target[j] += source[j]
+
+
+cdef inline const int64_t* integers(Matrix table) noexcept nogil:
+    return <const int64_t*>table.data
 
 
 cdef inline vec plus(vec x, vec y, vec _) noexcept nogil:

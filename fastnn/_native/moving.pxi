@@ -1,19 +1,61 @@
-# What flattening, concatenation and residual connections need.
+# Moving values about: slices, transposes, broadcasts, joins and reshapes.
+#
+# A *view* is rows that lie within another matrix. For each of a sample's rows, `starts` has the
+# place where it begins, and its values lie `step` apart. The next sample's are `gap` further on.
 
 
-cdef void add(In A, In B, Out total) noexcept nogil:
-    each(plus, A, B, 0, total)
+cdef void read_view(In X, In starts, Out out, Py_ssize_t step, Py_ssize_t gap) noexcept nogil:
+    cdef Py_ssize_t sample, r, i, j, last = vectors(out) - 1, tail = out.columns - last * LANES
+    cdef const real* source
+    for sample in range(out.rows // starts.columns):
+        for r in range(starts.columns):
+            source, i = X.data + sample * gap + integers(starts)[r], sample * starts.columns + r
+            if step == 1:
+                for j in range(last):
+                    row(out, i)[j] = (<const vec*>source)[j]
+                row(out, i)[last] = load_first(source + last * LANES, tail)
+            elif step == 0:
+                for j in range(last):
+                    row(out, i)[j] = splat(source[0])
+                row(out, i)[last] = first_lanes(splat(source[0]), tail)
+            else:
+                row(out, i)[last] = splat(0)
+                for j in range(out.columns):
+                    cell(out, i, j)[0] = source[j * step]
 
 
-cdef void copy_columns(In X, Out out, Py_ssize_t source, Py_ssize_t target,
-                       Py_ssize_t count) noexcept nogil:
-    """Copies `count` columns, and clears out's padding if they are its last."""
-    cdef Py_ssize_t i, j
+cdef void write_view(In X, In starts, InOut out, Py_ssize_t step, Py_ssize_t gap,
+                     bint adding) noexcept nogil:
+    cdef Py_ssize_t sample, r, j
+    cdef const real* source
+    cdef real* target
+    for sample in range(X.rows // starts.columns):
+        for r in range(starts.columns):
+            source = cell(X, sample * starts.columns + r, 0)
+            target = out.data + sample * gap + integers(starts)[r]
+            if step != 1:
+                for j in range(X.columns):
+                    target[j * step] = source[j] + (target[j * step] if adding else 0)
+            elif adding:
+                add_run(target, source, X.columns)
+            else:
+                copy_run(target, source, X.columns)
+
+
+cdef void fill_with_zeros(Out out) noexcept nogil:
+    clear(out)
+
+
+cdef void clear_padding(InOut out) noexcept nogil:
+    cdef Py_ssize_t i
     for i in range(out.rows):
-        copy_run(cell(out, i, target), cell(X, i, source), count)
-        if target + count == out.columns:
-            for j in range(out.columns, vectors(out) * LANES):
-                cell(out, i, j)[0] = 0
+        zero_padding(out, i)
+
+
+cdef void copy_matrix(In X, Out out) noexcept nogil:
+    """There is nothing to do if `out` has taken over X's memory."""
+    if out.data != X.data:
+        each(times_setting, X, X, 1, out)
 
 
 cdef void reshape(In X, Out out) noexcept nogil:

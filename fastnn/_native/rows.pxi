@@ -4,10 +4,13 @@ cdef enum:  # what `Source.kind` can be
     FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32
 
 cdef enum:  # places in `Context.sources`
-    INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS, SOURCES
+    INPUTS, TARGETS, WEIGHTS, OUTPUTS, SUBSET, SPARSE_COLUMNS, SPARSE_STARTS
+    PARTS  # the arrays of a dict come from here on
+    SOURCES = PARTS + 32
 
 PLACES = dict(inputs=INPUTS, targets=TARGETS, weights=WEIGHTS, subset=SUBSET,
               sparse_columns=SPARSE_COLUMNS, sparse_starts=SPARSE_STARTS)
+PLACES.update({f"part {i}": PARTS + i for i in range(SOURCES - PARTS)})
 
 cdef enum:
     SHORT_ROW_BYTES = 256
@@ -49,7 +52,7 @@ cdef inline void prefetch_short_rows(const Source* source, const int64_t* number
 
 
 cdef inline int64_t row_number(Matrix picked, Py_ssize_t i) noexcept nogil:
-    return (<const int64_t*>picked.data)[i]
+    return integers(picked)[i]
 
 
 cdef inline Py_ssize_t integer_at(const Source* source, Py_ssize_t i) noexcept nogil:
@@ -189,6 +192,10 @@ cdef void gather(In picked, Out out, int place, const Context* at) noexcept nogi
         gather_as(<const uint16_t*>data, place, picked, out, at)
     else:
         gather_as(<const uint32_t*>data, place, picked, out, at)
+
+
+cdef void count_rows(Out count, const Context* at) noexcept nogil:
+    row(count, 0)[0] = in_first_lane(at.step.rows)
 
 
 cdef void check_finite(In X, real scale, const Context* at) noexcept nogil:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+from functools import cache
 from typing import ClassVar
 
 from .builds import FACTS
@@ -47,6 +48,12 @@ class Split:
     def __repr__(self) -> str:
         shares = zip(KERNELS[self.kernel][1], self.shares, strict=True)
         return f"{self.kernel}({', '.join(f'{name}: {share}' for name, share in shares)})"
+
+
+@cache
+def split_by(kernel: str, way: str, names: str) -> Split:
+    """For a kernel whose operands broadcast, so that each call decides which of them to share."""
+    return Split(kernel, **{way: names})  # type: ignore[arg-type]
 
 
 def by_rows_or_columns(kernel: str) -> tuple[Split, Split]:

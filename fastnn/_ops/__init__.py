@@ -1,7 +1,34 @@
 """One record for each operation, a family to a file. `_graph/op.py` says what a record holds."""
 
-from .._graph.op import Op
-from . import activations, batches, dense, dropout, images, losses, moving, normalization, updates
+from types import ModuleType
 
-_FAMILIES = (activations, batches, dense, dropout, images, losses, moving, normalization, updates)
-OPS = {op.name: op for module in _FAMILIES for op in vars(module).values() if isinstance(op, Op)}
+from .._graph.op import Op
+from . import (
+    activations,
+    arithmetic,
+    batches,
+    broadcasting,
+    dense,
+    dropout,
+    images,
+    lookups,
+    losses,
+    moving,
+    normalization,
+    products,
+    reductions,
+    storing,
+    updates,
+)
+
+
+def _ops_in(*families: ModuleType) -> dict[str, Op]:
+    return {op.name: op for one in families for op in vars(one).values() if isinstance(op, Op)}
+
+
+# What the NumPy in a module is made of. These take arrays of any shape.
+PRIMITIVES = _ops_in(arithmetic, broadcasting, lookups, moving, products, reductions, storing)
+PRIMITIVES |= {op.name: op for op in (activations.logaddexp, dropout.uniform, batches.count_rows)}
+OPS = PRIMITIVES | _ops_in(
+    activations, batches, dense, dropout, images, losses, normalization, updates
+)

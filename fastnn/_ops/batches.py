@@ -10,7 +10,7 @@ import numpy as np
 
 from .._graph import steps
 from .._graph.op import Op
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from .._native.builds import FACTS
 from .._native.splits import Split
 from ..reference.hashing import shuffled_rows
@@ -21,6 +21,7 @@ GATHERING = 40  # multiply-adds that take as long as fetching a value from a shu
 
 PICK_ROWS = Split("pick_rows", rows="picked")
 GATHER, GATHER_COLUMNS = Split("gather", rows="picked out"), Split("gather", columns="out")
+COUNT_ROWS = Split("count_rows", alone=True)
 CHECK_FINITE, SCATTER = Split("check_finite", rows="X"), Split("scatter", rows="X")
 
 
@@ -31,10 +32,11 @@ def rows_of_step(runner: Any, rows: int, shuffle_seed: int | None) -> np.ndarray
     return picked if shuffle_seed is None else shuffled_rows(picked, rows, shuffle_seed + epoch)
 
 
-def _gather(runner: Any, shapes: dict[str, Shape], **order: Any) -> list[np.ndarray | None]:
+def _gather(runner: Any, shapes: dict[str, Shape], **order: Any) -> Any:
     """The step's rows of the sources that `shapes` names."""
     batch = runner.data.take(rows_of_step(runner, **order), shapes)
-    return [batch[n].reshape(-1, *shapes[n][1:]) if n in shapes else None for n in gather.outputs]
+    arrays = [batch[place].reshape(-1, *shape[1:]) for place, shape in shapes.items()]
+    return arrays if len(arrays) > 1 else arrays[0]
 
 
 def pick_rows(plan: Planner, rows: int, shuffle_seed: int | None) -> Matrix:
@@ -44,11 +46,9 @@ def pick_rows(plan: Planner, rows: int, shuffle_seed: int | None) -> Matrix:
     return picked
 
 
-def _lower_gather(plan: Planner, *outputs: Matrix | None, shapes: Any, **order: Any) -> None:
+def _lower_gather(plan: Planner, *outputs: Matrix, shapes: Any, **order: Any) -> None:
     picked = pick_rows(plan, **order)
-    for name, out in zip(gather.outputs, outputs, strict=True):
-        if out is None:
-            continue
+    for name, out in zip(shapes, outputs, strict=True):
         flat = plan.temporary(1, out.rows * out.columns, batched=True) if out.rows > 1 else out
         split = GATHER_COLUMNS if flat in plan.split_inputs else GATHER
         work = GATHERING * plan.rows(flat) * flat.columns
@@ -57,17 +57,25 @@ def _lower_gather(plan: Planner, *outputs: Matrix | None, shapes: Any, **order: 
             plan.add(RESHAPE, flat, out)
 
 
-_SOURCES = ("inputs", "targets", "weights")
-gather: Op = Op(
+gather = Op(
     _gather,
     {},
-    dict.fromkeys(_SOURCES, "..."),
+    {"batches": "..."},
     name="gather",
-    shape_rule=lambda shapes, **_: [shapes.get(name) for name in _SOURCES],
+    shape_rule=lambda shapes, **_: list(shapes.values()),
     lower=_lower_gather,
 )
 # For data that the kernels cannot read.
 gather_in_python = replace(gather, name="gather_in_python", lower=None)
+
+
+count_rows = Op(
+    lambda runner: runner.step[steps.ROWS],
+    {},
+    {"count": ""},
+    name="count_rows",
+    lower=lambda plan, count: plan.add(COUNT_ROWS, count),
+)
 
 
 def _finiteness(X: np.ndarray, scale: float) -> float:

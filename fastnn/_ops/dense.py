@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._graph.op import Op
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from .._native.splits import Split
 from ..reference import dense as reference
 from .activations import relu_forward
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 FEW_ROWS = 8  # up to here, a product waits for its weights rather than for arithmetic
@@ -93,21 +94,30 @@ def _wanted_gradients(
     return dA, *(reference.dense_parameter_gradients(dZ, A) if any(wanted[1:]) else (None, None))
 
 
-dense_backward = Op(
+def _onnx_forward(writer: Writer, A: Value, W: np.ndarray, b: np.ndarray | None) -> Value:
+    if A.ndim == 2:
+        return writer.node("Gemm", A, W, b, transB=1)
+    Z = writer.node("MatMul", writer.arranged(A, channels_first=False), W.T)
+    return Z if b is None else writer.node("Add", Z, b)
+
+
+dense_backward: Op = Op(
     _wanted_gradients,
-    {"dZ": "samples units", "A": "samples inputs", "W": "units inputs"},
-    {"dA": "samples inputs", "dW": "units inputs", "db": "units"},
+    {"dZ": "... units", "A": "... inputs", "W": "units inputs"},
+    {"dA": "... inputs", "dW": "units inputs", "db": "units"},
     name="dense_backward",
     optional=("dA", "dW", "db"),
     shape_rule=lambda dZ, A, W: _require_fit(A, W),
+    # That of dA = dZ W, which is all that `grad` asks of a layer.
+    gradient=lambda d, dZ, W: (dense_forward(d, W, None), None, dense_backward(dZ, d, W)[1]),
     lower=lower_backward,
 )
-dense_forward = Op(
+dense_forward: Op = Op(
     reference.dense_forward,
     {"A": "... inputs", "W": "units inputs", "b": "units"},
     {"Z": "... units"},
     shape_rule=lambda A, W, b: _require_fit(A, W),
     gradient=lambda dZ, A, W: dense_backward(dZ, A, W),
     lower=lower_forward,
-    onnx=lambda writer, A, W, b: writer.node("Gemm", A, W, b, transB=1),
+    onnx=_onnx_forward,
 )

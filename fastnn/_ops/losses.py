@@ -55,3 +55,13 @@ huber_loss = _loss(reference.huber_loss)
 poisson_loss = _loss(reference.poisson_loss)
 binary_cross_entropy_loss = _loss(reference.binary_cross_entropy_loss)
 cross_entropy_loss = _loss(reference.cross_entropy_loss, targets="samples labels")
+
+# For a loss that is recorded like a module: reports the mean of the rows whose sum it is given.
+report_loss = Op(
+    lambda total, rows: total / rows,
+    {"total": ""},
+    {"value": ""},
+    name="report_loss",
+    reports=steps.LOSS,
+    lower=lambda plan, total, value, rows: plan.add(TALLY, total),
+)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._graph.op import Op
 from .._graph.steps import PerStep
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .._native.builds import FACTS
 from .._native.splits import Split
 from ..reference import batchnorm, layernorm
@@ -60,13 +60,13 @@ def _lower_forward(
 
 
 def _lower_inference(plan: Planner, *operands: Matrix, eps: float, then_relu: bool = False) -> None:
-    operands[-1].overwrites = operands[0]
+    operands[-1].overwrites = operands[:1]
     plan.add(INFERENCE, *operands, eps=plan.normal(eps), then_relu=then_relu)
 
 
 def _lower_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = False) -> None:
     dout, Z, gamma, mean, var, dZ, dgamma, dbeta = operands
-    dZ.overwrites, eps = dout, plan.normal(eps)
+    dZ.overwrites, eps = (dout,), plan.normal(eps)
     if not _is_shared_by_rows(plan, Z):
         plan.add(BACKWARD, *operands, eps=eps, fixed=fixed)
         return
@@ -77,7 +77,7 @@ def _lower_backward(plan: Planner, *operands: Matrix, eps: float, fixed: bool = 
 
 
 def _lower_running(
-    plan: Planner, *operands: Matrix, rate: float, rows: PerStep, pixels: int
+    plan: Planner, *operands: Matrix, rate: float, rows: PerStep, pixels: float
 ) -> None:
     plan.add(RUNNING, *operands, rate=rate, pixels=pixels)
 
@@ -104,7 +104,7 @@ _GRADIENTS = {"dZ": BATCH, "dgamma": COLUMNS, "dbeta": COLUMNS}
 
 
 def _gradient_by(backward: Op) -> Callable[..., tuple]:
-    def rule(d: Tensor, Z: Tensor, gamma: Tensor, mean: Tensor, var: Tensor, eps: float) -> tuple:
+    def rule(d: Symbol, Z: Symbol, gamma: Symbol, mean: Symbol, var: Symbol, eps: float) -> tuple:
         return backward(d, Z, gamma, mean, var, eps=eps)
 
     return rule
@@ -147,7 +147,7 @@ LAYER_BACKWARD = Split("layernorm_backward", rows="dout Z mean var dZ dgamma_ter
 
 def _lower_layer_backward(plan: Planner, *operands: Matrix, eps: float) -> None:
     dout, *_, dgamma, dbeta = operands
-    terms = plan.temporary(dout.rows, dout.columns, batched=True)
+    terms = plan.temporary(dout.rows, dout.columns, dout.batched)
     plan.add(LAYER_BACKWARD, *operands[:-2], terms, eps=eps)
     plan.column_sums(terms, dgamma)
     plan.column_sums(dout, dbeta)

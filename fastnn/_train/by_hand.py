@@ -9,6 +9,8 @@ import numpy as np
 from .._data.reading import as_rows, check_range
 from .._data.sources import Source
 from .._graph import steps
+from .._graph.symbol import Symbol
+from .._graph.trees import each
 from ..optimizers import Optimizer
 from ..regularizers import Regularizer
 from .network import Network
@@ -22,7 +24,7 @@ USED_UP = "a step has used these gradients already; call forward and backward ag
 class Passes:
     """Both passes over one batch, with every intermediate kept.
 
-    `graph.tensors_of(layer)` names them, and `runner.read(tensor)` reads them.
+    `graph.symbols_of(layer)` names them, and `runner.read(symbol)` reads them.
     """
 
     def __init__(self, network: Network, rows: int, training: bool) -> None:
@@ -31,11 +33,12 @@ class Passes:
             network.require_training_rows(rows)
         self.network, self.key = network, (network.guard.version, rows, training)
         with network.recording(rows, training=training, keep_all=True) as graph:
-            self.x = graph.input(network.input_shape)
+            self.x = each(graph.input, network.input_shape)
             self.out = graph.forward(network.layers, self.x)
+            self.may_fail_late = bool(graph.complaints and graph.afterwards)
             graph.record_afterwards()
             graph.pause()
-            self.dout = graph.input(self.out.shape[1:])
+            self.dout = each(lambda out: graph.input(out.shape[1:]), self.out)
             graph.backward(network.all_layers, self.out, self.dout, self.x)
         self.graph, self.runner = graph, network.runner(graph)
         self.table = steps.new_table(1)
@@ -47,19 +50,29 @@ class Passes:
         for watch in self.graph.watches.values():
             watch.require_learning()
 
-    def forward(self, X: np.ndarray) -> np.ndarray:
+    def forward(self, X: Any) -> Any:
         """In training mode this draws new masks and moves the running statistics."""
         progress = self.network.store.progress
         self.table[0, steps.COUNT], self.graph.blamed = progress.draws, None
-        self.runner.write(self.x, X.astype(self.network.dtype))
-        self.runner.run_half(self.table, second=False)
+        each(self._write, self.x, X)
+        store = self.network.store
+        before = store.snapshot(attributes=False) if self.may_fail_late else None
+        try:
+            self.runner.run_half(self.table, second=False)
+        except Exception:
+            if before:  # an index was out of range, but the statistics have moved
+                store.restore(before)
+            raise
         progress.draws += self.graph.training
-        return self.runner.read(self.out)
+        return each(self.runner.read, self.out)
 
-    def backward(self, dout: np.ndarray) -> np.ndarray:
-        self.runner.write(self.dout, dout.astype(self.network.dtype))
+    def backward(self, dout: Any) -> Any:
+        each(self._write, self.dout, dout)
         self.runner.run_half(self.table, second=True)
-        return self.runner.read(self.graph.gradients[self.x])
+        return each(lambda x: self.runner.read(self.graph.gradients[x]), self.x)
+
+    def _write(self, x: Symbol, values: np.ndarray) -> None:
+        self.runner.write(x, values.astype(self.network.dtype))
 
 
 class ByHand:
@@ -74,9 +87,10 @@ class ByHand:
         self.differentiated: Passes | None = None
         self.problem, self.checksum, self.steps_at_forward = NO_BACKWARD, 0, 0
 
-    def forward(self, inputs: Source, training: bool) -> np.ndarray:
+    def forward(self, inputs: Source, training: bool) -> Any:
         network, passes, self.last = self.network, self.last, None
-        if passes is None or passes.key != (network.guard.version, inputs.rows, training):
+        key = network.guard.version, inputs.rows, training
+        if passes is None or passes.key != key or passes.graph.is_outdated():
             passes = Passes(network, inputs.rows, training)
         self.steps_at_forward = network.store.progress.steps
         # A look at other rows in inference mode leaves a training pass's gradients good.
@@ -88,7 +102,7 @@ class ByHand:
             network.input_names = network.input_names or inputs.names
         return out
 
-    def backward(self, dout: Any) -> np.ndarray:
+    def backward(self, dout: Any) -> Any:
         network, passes = self.network, self.last
         if (
             passes is None
@@ -99,7 +113,8 @@ class ByHand:
                 "call forward first, and take no step and change no setting before backward"
             )
         gradient = as_rows("dout", dout)
-        got, expected = (gradient.rows, *gradient.shape), (passes.graph.rows, *passes.out.shape[1:])
+        got = each(lambda shape: (gradient.rows, *shape), gradient.shape)
+        expected = each(lambda out: out.shape, passes.out)
         if got != expected:
             raise ValueError(f"dout has shape {got}, but the output had {expected}")
         check_range("dout", gradient, network.dtype)

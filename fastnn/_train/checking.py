@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,26 @@ from .._data.reading import (
     looks_channels_first,
     require_same_rows,
 )
-from .._data.sources import Dataset, Source
-from .._graph.tensor import Shape
+from .._data.sources import Dataset, DictSource, Source
+from .._graph.trees import Shapes
 from ..layers import Conv2D
+from ..layers.chain import TRIAL_ROWS
 from ..layers.pooling import Pooling
-from ..losses import AnyLoss, BuiltInLoss
+from ..losses import AnyLoss, BuiltInLoss, RowLoss
 from .network import Network
 
 
-def plan_for(network: Network, shape: Shape, explicit: bool = False) -> Shape:
-    """The output's shape. An `explicit` shape may be of images only 1 or 3 pixels high."""
-    if network.input_shape is None and looks_channels_first(shape, explicit):
+def plan_for(network: Network, shape: Shapes, rows: int | None) -> Shapes:
+    """The output's shape. `rows` are those of a batch, or None if the user stated the shape.
+
+    Only then may it be of images that are 1 or 3 pixels high.
+    """
+    is_first = network.input_shape is None and network.layers[0] not in network.modules
+    if is_first and isinstance(shape, tuple) and looks_channels_first(shape, rows is None):
         slides = any(isinstance(layer, Conv2D | Pooling) for layer in network.all_layers)
         if slides:
             raise ValueError(f"the images have shape {shape}{CHANNELS_LAST}")
-    return network.plan(shape)
+    return network.plan(shape, rows or TRIAL_ROWS)
 
 
 def build_for(network: Network, X: Any) -> Source:
@@ -38,15 +44,17 @@ def build_for(network: Network, X: Any) -> Source:
     with network.guard.building:
         inputs = as_inputs("X", X, network.input_shape, network.input_names)
         check_range("X", inputs, network.dtype)
-        plan_for(network, inputs.shape)
+        plan_for(network, inputs.shape, inputs.rows)
         network.build(inputs.shape)
     return inputs
 
 
-def dataset_for(network: Network, X: Any, y: Any, weights: Any, loss: AnyLoss) -> Dataset:
+def dataset_for(
+    network: Network, X: Any, y: Any, weights: Any, loss: AnyLoss, batch_size: int = 2**31
+) -> Dataset:
     """Leaves the network unbuilt, so that the caller can still refuse the data."""
     inputs = as_inputs("X", X, network.input_shape, network.input_names)
-    outputs = plan_for(network, inputs.shape)
+    outputs = plan_for(network, inputs.shape, min(inputs.rows, batch_size))
     return as_dataset(inputs, y, weights, loss, outputs, network.dtype, network.output_names)
 
 
@@ -55,22 +63,13 @@ def as_dataset(
     y: Any,
     sample_weight: Any,
     loss: AnyLoss,
-    output_shape: Shape,
+    output_shape: Shapes,
     dtype: np.dtype,
-    names: tuple[str, ...] | None,
+    names: Any,
     suffix: str = "",
 ) -> Dataset:
     """Reads every value once. `names` are y's columns; `suffix` marks validation data in errors."""
-    targets = as_rows("y" + suffix, y, names)
-    require_same_rows("y" + suffix, targets, inputs.rows)
-    if not isinstance(loss, BuiltInLoss):
-        check_range("y" + suffix, targets, dtype)
-    elif len(output_shape) == 1:
-        loss._check_targets("y" + suffix, targets, output_shape[0], dtype)
-    else:
-        raise ValueError(
-            f"{loss.name} needs flat outputs, not {output_shape}; end with Flatten() and Dense"
-        )
+    targets = _targets("y" + suffix, y, inputs.rows, loss, output_shape, dtype, names)
     check_range("X" + suffix, inputs, dtype)
     if sample_weight is None:
         return Dataset(inputs, targets)
@@ -81,6 +80,30 @@ def as_dataset(
     weights = check_weights(sample_weight, inputs.rows, dtype)
     scale_to_mean_one(weights, slice(None))
     return Dataset(inputs, targets, Source(weights))
+
+
+def _targets(
+    name: str, y: Any, rows: int, loss: AnyLoss, outputs: Shapes, dtype: np.dtype, names: Any
+) -> Source | None:
+    targets = None if y is None else as_rows(name, y, names)
+    if not isinstance(loss, RowLoss):
+        if targets is None:
+            raise ValueError(f"{name} is missing; only a RowLoss can do without it")
+        if isinstance(outputs, dict) or isinstance(targets, DictSource):
+            what = "the model's output" if isinstance(outputs, dict) else name
+            raise ValueError(f"{what} is a dict, which only loss=RowLoss(function) takes")
+    if targets is None:
+        return None
+    require_same_rows(name, targets, rows)
+    if not isinstance(loss, BuiltInLoss):
+        check_range(name, targets, dtype)
+    elif isinstance(outputs, tuple) and len(outputs) < 2:
+        loss._check_targets(name, targets, math.prod(outputs), dtype)
+    else:
+        raise ValueError(
+            f"{loss.name} needs flat outputs, not {outputs}; end with Flatten() and Dense"
+        )
+    return targets
 
 
 def scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:

@@ -106,6 +106,10 @@ def _run_epochs(
     metrics, validation, callbacks, model, verbose = oversight
     network, options, history = learner.network, trainer.options, learner.history
     settled_at = network.store.progress.steps
+    # Between epochs, only such code can change a value that a module or the loss reads.
+    users_code_runs = any(map(callable, metrics.values())) or any(
+        not type(callback).__module__.startswith("fastnn.") for callback in callbacks
+    )
 
     def settle_statistics() -> None:
         nonlocal settled_at
@@ -114,10 +118,13 @@ def _run_epochs(
         settled_at = network.store.progress.steps
 
     def measure() -> dict[str, float]:
-        scores = evaluate(learner.predictor(), data, options.loss, metrics) if metrics else {}
+        if not (metrics or validation):
+            return {}
+        predictor = learner.predictor(recheck=users_code_runs or history.epochs == 1)
+        scores = evaluate(predictor, data, options.loss, metrics) if metrics else {}
         scores.pop("loss", None)
         if validation is not None:
-            held_out = evaluate(learner.predictor(), validation, options.loss, metrics, "X_val")
+            held_out = evaluate(predictor, validation, options.loss, metrics, "X_val")
             scores |= {f"val_{name}": value for name, value in held_out.items()}
         return scores
 
@@ -134,10 +141,11 @@ def _run_epochs(
     with closing(ProgressBar(epochs, trainer.batches.total, verbose)) as bar:
         try:
             while history.epochs < epochs and history.stopped_epoch is None:
-                if trainer.key[0] != network.standing():  # a callback changed a layer
+                has_changed = trainer.key[0] != network.standing()
+                if has_changed or (users_code_runs and trainer.is_outdated()):
                     trainer = learner.trainer(options, data)
                 count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
-                with trainer.runner.bound(data):
+                with trainer.bound(data):
                     trainer.train(count, history, bar.advance)
                 if watched or history.epochs == epochs:
                     settle_statistics()

@@ -5,19 +5,25 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from .._compiler.native import NativeRunner
-from .._compiler.runner import Runner
 from .._data.reading import as_inputs, check_range
 from .._data.sources import READABLE, Dataset, Source
 from .._graph import steps
-from .._graph.tensor import Tensor
+from .._graph.graph import Node
+from .._graph.symbol import is_batch
+from .._graph.trees import each, leaves
 from .._ops import batches
 from .._ops.dense import FEW_ROWS
+from .._ops.lookups import look_up
+from .._ops.moving import reshape
 from ..layers.base import BuiltIn
+from ..layers.recording import Recording, row_shape
+from ..layers.repeatable import require_repeatable
 from ..losses import AnyLoss, BinaryCrossEntropy
 from ..reference.activations import sigmoid_forward
 from ..reference.losses import log_softmax
@@ -27,6 +33,7 @@ from .outputs import classes_of, gives_probabilities
 CHUNK_WORK = 2.2e9  # multiply-adds between two chances to press Ctrl-C
 CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
 MOST_ROWS = 16384
+SIZES_KEPT = 4  # of a graph that is recorded anew for each size of batch
 MODEST = 1e15  # even its square is far from overflowing
 
 
@@ -41,48 +48,55 @@ class Predictor:
         assert network.input_shape is not None
         self.network, self.version = network, network.guard.version
         self.input_shape, self.output_shape = network.input_shape, network.output_shape
-        layers = network.all_layers
-        self.native = self._is_all_compiled()
         self.ends_in_own_layer = not isinstance(network.layers[-1], BuiltIn)
         # Runners not in use. A few rows get a graph of their own, split by columns.
         self.idle: list[Any] = []
         self.idle_for_few: list[NativeRunner] = []
+        # These are settled by the first graph, which a module may only give for the right size.
+        self.first_graph: Recording | None = None
+        self.native = self.as_one_batch = False
+        self.rows = 0
 
-        work, elements = 1, math.prod(self.input_shape) + math.prod(self.output_shape)
-        for layer in layers:
-            shape = layer.output_shape or ()
-            weights = sum(math.prod(p.shape) for p in layer._parameters.values())
-            work += weights * math.prod(shape[:-1]) + math.prod(shape)
-            flattens = len(shape) < len(layer.input_shape or ())
-            elements += math.prod(shape) if flattens or not self.native else 0
-        cores = min(os.cpu_count() or 1, 16) if self.native else 1
-        self.rows = int(max(cores, min(MOST_ROWS, CHUNK_WORK / work, CHUNK_ELEMENTS / elements)))
+    def is_outdated(self) -> bool:
+        """A graph for one size of batch is checked when it is borrowed."""
+        return not self.as_one_batch and bool(self.first_graph and self.first_graph.is_outdated())
 
-    def _is_all_compiled(self) -> bool:
-        """A user's layer runs in Python, and so does a built-in op that has no lowering."""
-        network = self.network
-        if network.backend != "native" or network.states.layers:
-            return False
-        with network.recording(1, training=False) as graph:
-            graph.forward(network.layers, graph.input(self.input_shape))
-        return all(node.op.lower for node in graph.work())
+    def _chunk_rows(self, rows: int) -> int:
+        """For data with so many."""
+        if self.first_graph is None:
+            graph = self._record_with_python(rows if self.network.modules else 1)[0]
+            require_repeatable(graph)
+            nodes = graph.work()
+            self.as_one_batch = graph.is_pinned or any(map(_mixes_rows, nodes))
+            self.native = not self.as_one_batch and self._is_all_compiled(graph, nodes)
+            self.rows, self.first_graph = _rows_in_a_chunk(graph, nodes, self.native), graph
+        return rows if self.as_one_batch else self.rows
 
-    def predict(self, X: Any, as_given: bool = False) -> np.ndarray:
+    def _is_all_compiled(self, graph: Recording, nodes: list[Node]) -> bool:
+        """Alone, the kernels take one array and give one. Noise needs to know the chunk."""
+        has_dicts = isinstance(self.input_shape, dict) or isinstance(self.output_shape, dict)
+        is_plain = self.network.backend == "native" and not (has_dicts or graph.streams)
+        return is_plain and all(node.op.lower for node in nodes)
+
+    def predict(self, X: Any, as_given: bool = False) -> Any:
         """With `as_given`, NaN that a user's layer has made out of modest numbers is no error."""
-        dtype = self.network.dtype
         if self._is_one_plain_chunk(X):  # a single row takes microseconds, so skip what we can
-            out = np.empty((len(X), *self.output_shape), dtype)
+            out = np.empty((len(X), *self.output_shape), self.network.dtype)
             if self._run_natively(X, out):
                 return out
         source = self.inputs(X)
-        out = np.empty((source.rows, *self.output_shape), dtype)
-        for first in range(0, source.rows, self.rows):
-            rows = slice(first, first + self.rows)
-            self._run(source, rows, out[rows], "X", as_given)
+        size, out = self._chunk_rows(source.rows), self._room(source.rows)
+        for first in range(0, source.rows, size):
+            rows = slice(first, first + size)
+            self._run(source, rows, each(itemgetter(rows), out), "X", first, as_given)
         return out
+
+    def _room(self, rows: int) -> Any:
+        return each(lambda shape: np.empty((rows, *shape), self.network.dtype), self.output_shape)
 
     def probabilities(self, X: Any, loss: AnyLoss | None) -> np.ndarray:
         out = self.predict(X)
+        out = out.reshape(len(out), -1)
         if gives_probabilities(self.network, loss):
             return out
         binary = out.shape[1] == 1 or isinstance(loss, BinaryCrossEntropy)
@@ -99,15 +113,14 @@ class Predictor:
     def inputs(self, X: Any) -> Source:
         return as_inputs("X", X, self.input_shape, self.network.input_names)
 
-    def chunks(
-        self, data: Dataset, name: str = "X"
-    ) -> Iterator[tuple[np.ndarray | slice, np.ndarray]]:
+    def chunks(self, data: Dataset, name: str = "X") -> Iterator[tuple[np.ndarray | slice, Any]]:
         """Yields some rows of the data set's sources, and the output for them."""
-        for first in range(0, data.rows, self.rows):
-            part = slice(first, min(first + self.rows, data.rows))
+        size = self._chunk_rows(data.rows)
+        for first in range(0, data.rows, size):
+            part = slice(first, min(first + size, data.rows))
             rows = part if data.subset is None else data.subset[part]
-            out = np.empty((part.stop - first, *self.output_shape), self.network.dtype)
-            self._run(data.inputs, rows, out, name if data.subset is None else "X")
+            out = self._room(part.stop - first)
+            self._run(data.inputs, rows, out, name if data.subset is None else "X", first)
             yield rows, out
 
     def _is_one_plain_chunk(self, X: Any) -> bool:
@@ -122,31 +135,39 @@ class Predictor:
         )
 
     def _run(
-        self, source: Source, rows: Any, out: np.ndarray, name: str, as_given: bool = False
+        self, source: Source, rows: Any, out: Any, name: str, first: int, as_given: bool = False
     ) -> None:
-        X, blamed = source.take(rows), None
-        if not self.native or X.dtype not in READABLE or not X.flags.aligned:
-            with np.errstate(over="ignore"):
-                X = X.astype(self.network.dtype, order="C")
-        if self.native:
-            finite = self._run_natively(X.reshape(len(X), -1).view(X.dtype.type), out)
-        elif finite := bool(np.isfinite(X).all()):
-            blamed = self._run_with_python(X, out)
-            is_meant = as_given and blamed and abs(X).max() < MODEST
-            finite = bool(is_meant) or not self._unusable(out).any()
-        if finite:
+        X, blamed = each(self._readable, source.take(rows)), None
+        if self.native and self._run_natively(X.reshape(len(X), -1).view(X.dtype.type), out):
             return
+        if all(np.isfinite(self._in_precision(x)).all() for x in leaves(X)):
+            blamed = None if self.native else self._run_with_python(X, out, first)
+            is_meant = as_given and blamed and max(abs(x).max() for x in leaves(X)) < MODEST
+            if is_meant or not any(self._unusable(part).any() for part in leaves(out)):
+                return
         check_range(name, source, self.network.dtype)  # says where
-        if not len(bad := np.argwhere(self._unusable(out))):
+        bad = [at[0, 0] for part in leaves(out) if len(at := np.argwhere(self._unusable(part)))]
+        if not bad:
             raise ValueError(f"{name} held NaN or infinity while it was being read")
-        row = bad[0, 0] + rows.start if isinstance(rows, slice) else rows[bad[0, 0]]
+        row = min(bad) + rows.start if isinstance(rows, slice) else rows[min(bad)]
+        largest = max(abs(x[min(bad)].astype(float)).max() for x in leaves(X))
         cause = blamed or (
-            f"its values, up to {abs(X[bad[0, 0]].astype(float)).max():.3g}, or the weights are "
-            f"too large for {self.network.dtype}. Standardize the inputs"
+            f"its values, up to {largest:.3g}, or the weights are too large for "
+            f"{self.network.dtype}. Standardize the inputs"
         )
+        if self.network.modules and not blamed:
+            cause = f"a module's log, root, power or division is not defined there; or {cause}"
         if not (blamed or self.network.store.is_finite()):
             cause = "the weights hold NaN or infinity"
         raise OutputError(f"the output for row {row} of {name} is NaN or infinite: {cause}")
+
+    def _readable(self, X: np.ndarray) -> np.ndarray:
+        as_it_is = self.native and X.dtype in READABLE and X.flags.aligned
+        return X if as_it_is else self._in_precision(X)
+
+    def _in_precision(self, X: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return X.astype(self.network.dtype, order="C", copy=self.network.backend != "native")
 
     def _unusable(self, out: np.ndarray) -> np.ndarray:
         """A user's layer may mean its infinities, as masked logits for one."""
@@ -159,37 +180,74 @@ class Predictor:
         except IndexError:
             runner = self._record_natively(rows)
         finite = runner.predict(X, out)
+        if runner.graph.complaints:
+            runner.graph.raise_complaints()
         idle.append(runner)
         return finite
 
     def _record_natively(self, rows: int) -> NativeRunner:
         with self.network.recording(rows, training=False) as graph:
-            shapes = {"inputs": (rows, *self.input_shape)}
-            x = batches.gather(shapes=shapes, rows=rows, shuffle_seed=None)[0]
+            shapes = {"inputs": graph.batch(self.input_shape)}
+            x = batches.gather(shapes=shapes, rows=rows, shuffle_seed=None)
             batches.check_finite(x, scale=1.0)
-            out = graph.forward(self.network.layers, x)
+            out: Any = graph.forward(self.network.layers, x)
             batches.check_finite(out, scale=1.0)
             batches.scatter(out)
         return NativeRunner(graph)
 
-    def _run_with_python(self, X: np.ndarray, out: np.ndarray) -> str | None:
+    def _run_with_python(self, X: Any, out: Any, first: int) -> str | None:
         """Returns what a user's layer is to blame for, if anything."""
-        try:
-            runner, x, output = self.idle.pop()
-        except IndexError:
-            runner, x, output = self._record_with_python()
+        rows = len(leaves(X)[0])
+        runner, x, output = self._borrow(rows if self.as_one_batch else self.rows)
         table = steps.new_table(1)
-        table[0, steps.ROWS] = len(X)
+        table[0, steps.ROWS], table[0, steps.COUNT] = rows, first
         runner.step, runner.graph.blamed = table[0], None
-        runner.write(x, X)
+        each(runner.write, x, X)
         runner.run(table)
-        out[...] = runner.read(output)
+        each(lambda room, symbol: np.copyto(room, runner.read(symbol)), out, output)
         blamed = runner.graph.blamed
         self.idle.append((runner, x, output))
+        if self.as_one_batch:
+            del self.idle[:-SIZES_KEPT]
         return blamed
 
-    def _record_with_python(self) -> tuple[Runner, Tensor, Tensor]:
-        with self.network.recording(self.rows, training=False) as graph:
-            x = graph.input(self.input_shape)
-            graph.kept.add(output := graph.forward(self.network.layers, x))
+    def _borrow(self, rows: int) -> tuple[Any, Any, Any]:
+        for kept in [kept for kept in self.idle if kept[0].graph.rows == rows]:
+            try:
+                self.idle.remove(kept)
+            except ValueError:  # another thread was quicker
+                continue
+            if not (self.as_one_batch and kept[0].graph.is_outdated()):
+                return kept
+        graph, x, output = self._record_with_python(rows)
         return self.network.runner(graph), x, output
+
+    def _record_with_python(self, rows: int) -> tuple[Recording, Any, Any]:
+        with self.network.recording(rows, training=False) as graph:
+            x = each(graph.input, self.input_shape)
+            graph.kept.update(leaves(output := graph.forward(self.network.layers, x)))
+        if (shape := each(row_shape, output)) != self.output_shape:
+            raise ValueError(
+                f"the model was built with outputs of shape {self.output_shape}, but for a batch "
+                f"of {rows} its modules now give {shape}"
+            )
+        return graph, x, output
+
+
+def _mixes_rows(node: Node) -> bool:
+    """Whether its result depends on which rows are in the batch."""
+    reads_batch = any(x and x.batched for x in node.inputs)
+    return node.op is batches.count_rows or (reads_batch and not is_batch(node.outputs[0].shape))  # type: ignore[union-attr]
+
+
+def _rows_in_a_chunk(graph: Recording, nodes: list[Node], native: bool) -> int:
+    """Natively, most of a chunk's arrays exist for only a few rows at a time."""
+    work, elements = 1.0, sum(math.prod(x.shape) for x in graph.kept)
+    for op, inputs, (out, *_), _ in nodes:
+        if out and out.batched:
+            weights = sum(math.prod(x.shape) for x in inputs if x and not x.batched)
+            work += math.prod(out.shape) + weights * math.prod(out.shape[:-1]) * (op is not look_up)
+            elements += math.prod(out.shape) if op is reshape or not native else 0
+    cores = min(os.cpu_count() or 1, 16) if native else 1
+    affordable = min(CHUNK_WORK / work, CHUNK_ELEMENTS / elements) * graph.rows
+    return int(max(cores, min(MOST_ROWS, affordable)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._checks import flag, whole_number
 from .._data.sources import Dataset
-from .._graph.tensor import Shape
+from .._graph.trees import Shapes
 from ..history import History
 from ..losses import AnyLoss, as_loss
 from ..optimizers import Adam, Optimizer, as_optimizer
@@ -34,7 +34,7 @@ class State(NamedTuple):
     regularizer: Regularizer | None
     metrics: dict[str, Metric]
     history: History
-    input_shape: Shape | None
+    input_shape: Shapes | None
     input_names: Names
     output_names: Names
     moments: list[np.ndarray]  # flat, and not copies; `Parameter.within` finds a part
@@ -58,6 +58,7 @@ class Learner:
 
     def state(self) -> State:
         network = self.network
+        network.require_same_layers()
         settings = self.loss, self.optimizer, self.regularizer, self.metrics, self.history
         form = network.input_shape, network.input_names, network.output_names
         if network.input_shape is None:
@@ -117,14 +118,17 @@ class Learner:
 
     def trainer(self, options: FitOptions, data: Dataset) -> Trainer:
         last = self._trainer
-        if not last or last.in_python or last.key != Trainer.key_for(self.network, options, data):
+        key = Trainer.key_for(self.network, options, data)
+        if not last or last.in_python or last.key != key or last.is_outdated():
             last = self._trainer = None  # frees its memory first
             last = self._trainer = Trainer(self.network, options, data)
         return last
 
-    def predictor(self) -> Predictor:
-        last = self._predictor
-        if last is None or last.version != self.network.guard.version:
+    def predictor(self, recheck: bool = True) -> Predictor:
+        """Without `recheck`, the caller knows that no user's code has run since the last call."""
+        last, network = self._predictor, self.network
+        is_stale = last is None or last.version != network.guard.version
+        if last is None or is_stale or (network.modules and recheck and last.is_outdated()):
             last = self._predictor = Predictor(self.network)
         return last
 

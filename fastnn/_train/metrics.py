@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._data.sources import Dataset
-from ..losses import AnyLoss, Poisson, call_loss
+from .._graph.trees import each, leaves
+from ..losses import AnyLoss, Poisson, loss_value
 from .inference import Predictor
 from .outputs import classes_of, gives_probabilities, is_regression
 
@@ -38,10 +39,12 @@ def name_metrics(metrics: Metric | Iterable[Metric] | dict[str, Metric]) -> dict
     return named
 
 
-def check_metrics(metrics: dict[str, Metric], data: Dataset, outputs: tuple[int, ...]) -> None:
-    assert data.targets is not None
+def check_metrics(metrics: dict[str, Metric], data: Dataset, outputs: Any) -> None:
+    targets = data.targets and data.targets.shape
     for metric in metrics.values():
-        if metric in BUILT_IN[1:] and (data.targets.shape or (1,)) != outputs:
+        if metric in BUILT_IN and not (isinstance(targets, tuple) and isinstance(outputs, tuple)):
+            raise ValueError(f"the metric {metric} needs one output and one y; give a function")
+        if metric in BUILT_IN[1:] and (targets or (1,)) != (outputs or (1,)):
             raise ValueError(f"the metric {metric} needs a target for each of the model's outputs")
 
 
@@ -95,7 +98,6 @@ class _Sums:
 def evaluate(
     predictor: Predictor, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric], of: str = "X"
 ) -> dict[str, float]:
-    assert data.targets is not None
     wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
     sums = _Sums(
         wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
@@ -103,9 +105,9 @@ def evaluate(
     total, outputs = 0.0, []
     with np.errstate(all="ignore"):
         for rows, out in predictor.chunks(data, of):
-            y = data.targets.take(rows)
+            y: Any = data.targets and data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)
-            total += call_loss(loss, out.copy(), y, weights)[0] * len(out)
+            total += loss_value(loss, out, y, weights) * len(leaves(out)[0])
             if sums.wanted:
                 sums.add(out.reshape(len(out), -1), y, weights)
             if any(map(callable, metrics.values())):
@@ -113,8 +115,11 @@ def evaluate(
         scores = {n: sums.metric(m, data.rows) for n, m in metrics.items() if isinstance(m, str)}
     for name, metric in metrics.items():
         if callable(metric):
-            y = data.targets.take(slice(None) if data.subset is None else data.subset)
-            out = np.concatenate(outputs)
+            y = data.targets and data.targets.take(
+                slice(None) if data.subset is None else data.subset
+            )
+            out = each(lambda *parts: np.concatenate(parts), *outputs)
             # (n, 1) against (n,) would broadcast to (n, n)
-            scores[name] = float(metric(y, out[:, 0] if (*y.shape, 1) == out.shape else out))
+            is_column = isinstance(y, np.ndarray) and (*y.shape, 1) == getattr(out, "shape", None)
+            scores[name] = float(metric(y, out[:, 0] if is_column else out))
     return {"loss": total / data.rows} | {name: scores[name] for name in metrics}

@@ -14,17 +14,18 @@ from .._compiler.native import NativeRunner
 from .._compiler.runner import NumpyRunner, Runner
 from .._data.sources import Dataset
 from .._graph import steps
-from .._graph.tensor import Shape
-from ..layers import BatchNorm, Dropout, Layer
+from .._graph.trees import Shapes
+from ..layers import BatchNorm, Dropout, Layer, Module
 from ..layers.base import BuiltIn
-from ..layers.chain import as_layers, plan_shapes, walk
+from ..layers.chain import TRIAL_ROWS, as_layers, plan_shapes, walk
 from ..layers.parameter import Parameter
 from ..layers.recording import Recording
+from ..layers.repeatable import require_repeatable
 from ..layers.state import LayerStates, notes_on
 from .guard import Guard
 from .store import Progress, Store
 
-Names = tuple[str, ...] | None  # of a DataFrame's columns
+Names = Any  # a tuple of a DataFrame's columns, a dict of such, or None
 
 
 class Network:
@@ -40,12 +41,35 @@ class Network:
         if not self.layers:
             raise ValueError("a model needs at least one layer")
         self.seed, self.dtype, self.backend = seed, dtype, backend
-        self.all_layers = list(walk(self.layers))
-        self.states = LayerStates([x for x in self.all_layers if not isinstance(x, BuiltIn)])
-        self.input_shape: Shape | None = None
-        self.output_shape: Shape = ()
-        for layer in self.all_layers:
+        self.states = LayerStates([])
+        self.input_shape: Any = None  # that of one row, or a dict of them; so is the output's
+        self.output_shape: Any = ()
+        self.originals: list[Layer] = []  # of a twin's layers
+        self.adopt_layers()
+
+    def adopt_layers(self) -> None:
+        """Until the network is built, its modules may add some."""
+        layers = list(walk(self.layers))
+        for layer in layers:
+            if layer._guard not in (None, self.guard):
+                raise ValueError(
+                    f"{layer!r} belongs to another model. Give it to the module before making this "
+                    "model, which then takes a copy"
+                )
             vars(layer)["_guard"] = self.guard
+        self.all_layers, self.modules = layers, [x for x in layers if isinstance(x, Module)]
+        self.states.layers = [layer for layer in layers if layer._is_handwritten]
+
+    def require_same_layers(self) -> None:
+        if (
+            self.modules
+            and self.input_shape is not None
+            and self.all_layers != [*walk(self.layers)]
+        ):
+            raise RuntimeError(
+                "a module's list or dict of layers has changed since the model was built; put it "
+                "back, or make a new model"
+            )
 
     def __del__(self) -> None:
         # The layers refer to the guard, so a list that no one can give again would be a cycle, and
@@ -55,7 +79,8 @@ class Network:
             guard.trained_list = None
 
     def seed_own_layers(self) -> None:
-        for number, layer in enumerate(self.states.layers):
+        self.adopt_layers()
+        for number, layer in enumerate(x for x in self.all_layers if not isinstance(x, BuiltIn)):
             notes_on(layer).seed = steps.stream_seed(self.seed, steps.OWN_LAYERS, number)
 
     def note_training(self) -> None:
@@ -67,13 +92,14 @@ class Network:
         outputs = data.targets.names if data.targets else None
         return self.input_names or data.inputs.names, self.output_names or outputs
 
-    def plan(self, input_shape: Shape) -> Shape:
+    def plan(self, input_shape: Shapes, rows: int = TRIAL_ROWS) -> Shapes:
         """The output's shape. Until `build`, nothing is fixed, so bad data can still be refused."""
         if self.input_shape is None:
-            self.output_shape = plan_shapes(self.layers, input_shape)
+            adopt = self.seed_own_layers if self.modules else lambda: None
+            self.output_shape = plan_shapes(self.layers, input_shape, rows, self.dtype, adopt)
         return self.output_shape
 
-    def build(self, input_shape: Shape) -> None:
+    def build(self, input_shape: Shapes) -> None:
         """Allocates and initializes the weights for the shapes last planned."""
         if self.input_shape is not None:
             return
@@ -100,6 +126,7 @@ class Network:
         # The copies know their shapes. Planning again would call users' `build` a second time.
         twin.output_shape = source.output_shape
         twin.build(source.input_shape)
+        twin.originals = list(walk(self.layers if only is None else (only,)))
         twin.store.progress = copy.copy(self.store.progress)
         return twin
 
@@ -125,6 +152,11 @@ class Network:
 
     def recording(self, rows: int, *, training: bool, keep_all: bool = False) -> Recording:
         recording = Recording(self.dtype, rows, training=training, keep_all=keep_all)
+        self.require_same_layers()
+        # A user's code may name a layer of the model that this is a twin of.
+        recording.members = dict(zip(map(id, self.originals), self.all_layers, strict=False))
+        recording.members |= {id(layer): layer for layer in self.all_layers}
+        recording.seed = self.seed
         # A mask's stream depends on the weights before it, not on other dropout layers' rates.
         weighted, drawn = 0, Counter[int]()
         for layer in self.all_layers if training else ():
@@ -136,6 +168,7 @@ class Network:
         return recording
 
     def runner(self, graph: Recording) -> Runner:
+        require_repeatable(graph)
         return NativeRunner(graph) if self.backend == "native" else NumpyRunner(graph)
 
     def frozen(self) -> tuple[bool, ...]:
@@ -155,7 +188,9 @@ class Network:
         return self.guard.version, self.missed_steps()
 
     def learning_batch_norms(self) -> list[BatchNorm]:
-        return [x for x in self.all_layers if isinstance(x, BatchNorm) and x.trainable]
+        return [
+            x for x in self.all_layers if isinstance(x, BatchNorm) and x.trainable and x._parameters
+        ]
 
     def fewest_training_rows(self) -> int:
         """Batch norm cannot take the variance of a single value."""

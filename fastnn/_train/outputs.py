@@ -10,7 +10,7 @@ import numpy as np
 
 from ..layers import Dropout, Flatten, Layer, ReLU, Sigmoid, Tanh
 from ..layers.base import BuiltIn
-from ..layers.handwritten import call_forward
+from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, runs_natively
 from .network import Network
@@ -48,6 +48,7 @@ def gives_probabilities(network: Network, loss: AnyLoss | None) -> bool:
 
 def classes_of(out: np.ndarray, loss: AnyLoss | None, probabilities: bool = False) -> np.ndarray:
     """The most likely class of each row; for several labels a row, a 0 or 1 for each."""
+    out = out.reshape(len(out), -1)
     if out.shape[1] == 1:
         return (out[:, 0] > (0.5 if probabilities else 0)).astype(np.int64)
     return (out > 0).astype(np.int64) if isinstance(loss, BinaryCrossEntropy) else out.argmax(1)
@@ -60,11 +61,11 @@ def _last_layer(network: Network) -> Layer:
 
 def _range_of(layer: Layer) -> tuple[float, float]:
     """A user's sigmoid or softmax shows itself on large inputs."""
-    if isinstance(layer, BuiltIn) or layer._parameters:
+    if isinstance(layer, BuiltIn) or any(part._parameters for part in walk([layer])):
         return next((r for kind, r in RANGES.items() if isinstance(layer, kind)), UNBOUNDED)
-    large = np.random.default_rng(0).normal(0, 30, (16, *(layer.input_shape or ())))
     with suppress(Exception), randomness_kept([layer]), np.errstate(all="ignore"):
-        out = call_forward(copy.deepcopy(layer), large, False, 0)
+        large = np.random.default_rng(0).normal(0, 30, (16, *(layer.input_shape or ())))
+        out = copy.deepcopy(layer)(large, training=False)
         if 0 <= out.min() < 0.1 and 0.9 < out.max() <= 1:
             return PROBABILITIES
     return UNBOUNDED

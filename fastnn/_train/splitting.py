@@ -35,9 +35,11 @@ def with_validation(
     return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
 
 
-def _classes(targets: Source, loss: AnyLoss) -> np.ndarray:
+def _classes(targets: Source | None, rows: int, loss: AnyLoss) -> np.ndarray:
     """Each row's class; all rows count as one class where the targets are not classes."""
-    classes = np.zeros(targets.rows, np.int32)
+    classes = np.zeros(rows, np.int32)
+    if targets is None:
+        return classes
     one_column = targets.shape in ((), (1,))
     if isinstance(loss, CrossEntropy) or (isinstance(loss, BinaryCrossEntropy) and one_column):
         for first, y in targets.chunks():
@@ -78,9 +80,10 @@ def split_validation(
     data: Dataset, fraction: float, loss: AnyLoss, seed: int
 ) -> tuple[Dataset, Dataset]:
     """Training and validation rows: random, stratified for classes, and fixed by the seed."""
-    assert data.targets is not None
     wanted = round(below_one("validation_split", fraction) * data.rows)
-    mask = held_out_mask(_classes(data.targets, loss), wanted, np.random.default_rng(seed))
+    mask = held_out_mask(
+        _classes(data.targets, data.rows, loss), wanted, np.random.default_rng(seed)
+    )
     subsets = np.flatnonzero(~mask), np.flatnonzero(mask)
     if min(map(len, subsets)) < 2:
         raise ValueError(

@@ -13,7 +13,7 @@ it trains on, so the result does not depend on when, or how often, anyone looked
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -38,25 +38,42 @@ def population_statistics(
     layers, batches = network.learning_batch_norms(), list(batches)
     if not layers:
         return []
-    with network.recording(max(rows for _, rows in batches), training=True) as graph:
-        graph.measuring = True
-        graph.mask_seeds.clear()
-        graph.forward(network.layers, record_batch(graph, data, False, shuffle_seed)[0])
-    tensors = [graph.tensors_of(layer) for layer in layers]
-    graph.kept.update(named[name] for named in tensors for name in ("mean", "var"))
-
     totals = [np.zeros((2, len(layer.gamma))) for layer in layers]
-    runner, all_rows = network.runner(graph), sum(rows for _, rows in batches)
+    for rows in dict.fromkeys(rows for _, rows in batches):
+        starts = [start for start, size in batches if size == rows]
+        for number, mean, var in _measurements(network, data, rows, starts, shuffle_seed):
+            totals[number] += rows * np.array([mean, var])
+    return [total / sum(rows for _, rows in batches) for total in totals]
+
+
+def _measurements(
+    network: Network, data: Dataset, rows: int, starts: list[int], shuffle_seed: int | None
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each layer's number and statistics in each batch; in shares, if a module calls it again."""
+    with network.recording(rows, training=True) as graph:
+        graph.measuring = True
+        graph.forward(network.layers, record_batch(graph, data, None, shuffle_seed)[0])
+    layers = network.learning_batch_norms()
+    counts = [len(graph.calls[id(layer)]) for layer in layers]
+    calls = [
+        (i, graph.symbols_of(x, call)) for i, x in enumerate(layers) for call in range(counts[i])
+    ]
+    graph.kept.update(named[name] for _, named in calls for name in ("mean", "var"))
+    runner = network.runner(graph)
     with runner.bound(data):
-        for start, rows in batches:
+        for start in starts:
             table = steps.new_table(1)
             table[0, steps.START], table[0, steps.ROWS] = start, rows
             runner.run(table)
-            for named, total in zip(tensors, totals, strict=True):
-                m = rows * math.prod(named["input"].shape[1:-1])
-                total[0] += rows * runner.read(named["mean"]).astype(float)
-                total[1] += rows * runner.read(named["var"]).astype(float) * m / (m - 1)
-    return [total / all_rows for total in totals]
+            for i, named in calls:
+                m = math.prod(named["input"].shape[:-1])
+                mean, var = (
+                    runner.read(named[n]).astype(float) / counts[i] for n in ("mean", "var")
+                )
+                yield i, mean, var * m / (m - 1)
+            for i, layer in enumerate(layers):
+                if not counts[i]:  # only training reaches it
+                    yield i, layer.running_mean, layer.running_var
 
 
 def replace_stale_averages(network: Network, data: Dataset, batch_size: int) -> None:

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._data.sources import Dataset
 from .._graph import steps
+from .._graph.graph import current_graph
 from .._graph.op import Op
-from .._graph.tensor import Tensor
-from .._ops import OPS, batches, updates
+from .._graph.symbol import Symbol
+from .._graph.trees import each, leaves
+from .._ops import OPS, batches, losses, updates
+from .._ops.arithmetic import divide, number
+from .._ops.storing import assign
+from .._tensors.batch_axis import with_shape
+from .._tensors.row_losses import total_over_rows
+from .._tensors.scope import tensors_for
+from .._tensors.tensor import Tensor, symbol_of
+from ..layers.calling import store_state
 from ..layers.parameter import Parameter
 from ..layers.recording import Recording
-from ..losses import AnyLoss, call_loss, runs_natively
+from ..losses import AnyLoss, RowLoss, call_loss, runs_natively
 from ..optimizers import BuiltInOptimizer, Optimizer, require_in_place
 from ..regularizers import MaxNorm, Regularizer, as_l1l2
 from .network import Network
@@ -22,26 +32,55 @@ RATE = steps.PerStep(steps.RATE)
 
 
 def record_batch(
-    graph: Recording, data: Dataset, with_targets: bool, shuffle_seed: int | None
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """Each step's inputs, targets and weights."""
-    sources = data.sources() if with_targets else {"inputs": data.inputs}
-    shapes = {name: (graph.rows, *(source.shape or (1,))) for name, source in sources.items()}
+    graph: Recording, data: Dataset, loss: Any, shuffle_seed: int | None
+) -> tuple[Any, Any, Any]:
+    """Each step's inputs, targets and weights. None for any that no op is to read."""
+    columns = ("weights",) if isinstance(loss, RowLoss) else ("weights", "targets")
+    is_recorded = isinstance(loss, RowLoss) or (loss is not None and runs_natively(loss))
+    places = data.places if is_recorded else {"inputs": data.places["inputs"]}
+    sources = {place: data.sources()[place] for tree in places.values() for place in leaves(tree)}
+    shapes = {
+        place: graph.batch(source.shape or (1,) * (place in columns))
+        for place, source in sources.items()
+    }
     gather = batches.gather_in_python if data.bindings is None else batches.gather
-    return gather(shapes=shapes, rows=data.rows, shuffle_seed=shuffle_seed)
+    gathered = gather(shapes=shapes, rows=data.rows, shuffle_seed=shuffle_seed)
+    symbols = dict(zip(shapes, gathered if len(shapes) > 1 else [gathered], strict=True))
+    for place, source in sources.items():
+        symbols[place].is_flag = getattr(source.array, "dtype", None) == np.dtype(bool)
+    x, y, weights = (each(symbols.get, places.get(r)) for r in ("inputs", "targets", "weights"))
+    return x, y, weights
 
 
 def record_gradients(
     network: Network, graph: Recording, data: Dataset, loss: Any, shuffle_seed: int | None
 ) -> None:
     """From the batch to every parameter's gradient, and with `keep_all` to the input's too."""
-    x, y, weights = record_batch(graph, data, runs_natively(loss), shuffle_seed)
-    out = graph.forward(network.layers, x)
-    if runs_natively(loss):
-        value, _ = OPS[f"{loss.name}_loss"](out, y, weights, **loss._settings())
+    x, y, weights = record_batch(graph, data, loss, shuffle_seed)
+    out: Any = graph.forward(network.layers, x)
+    if isinstance(loss, RowLoss):
+        value = graph.run_users_code(partial(_total_of_rows, loss), out, y, weights)
+        losses.report_loss(value, rows=steps.PerStep(steps.ROWS))
+        seed = divide(number(1), batches.count_rows())
+    elif isinstance(out, dict):
+        raise ValueError("in training the model's output is a dict, which only a RowLoss takes")
+    elif runs_natively(loss):
+        settings = loss._settings()
+        value = seed = OPS[f"{loss.name}_loss"](_in_columns(out), y, weights, **settings)[0]
     else:
-        value, _ = _users_loss(graph, loss)(out, rows=data.rows, shuffle_seed=shuffle_seed)
-    graph.backward(network.all_layers, value, value, x if graph.keep_all else None)
+        value = seed = _users_loss(graph, loss)(out, rows=data.rows, shuffle_seed=shuffle_seed)[0]
+    graph.backward(network.all_layers, value, seed, x if graph.keep_all else None)
+
+
+def _in_columns(x: Symbol) -> Symbol:
+    return with_shape(x, (*x.shape, 1)) if len(x.shape) == 1 else x
+
+
+def _total_of_rows(loss: RowLoss, graph: Recording, *batch: Any) -> Symbol:
+    with tensors_for(graph):
+        total = total_over_rows(loss.function, graph.rows, *batch)
+        store_state(graph)
+    return total
 
 
 def _users_loss(graph: Recording, loss: AnyLoss) -> Op:
@@ -124,13 +163,22 @@ def record_update(
 
     for p, regularizer in learning.items():
         if isinstance(regularizer, MaxNorm):
-            updates.max_norm(p.value, limit=regularizer.limit)
+            _max_norm(p.value, regularizer.limit)
         elif (penalty := as_l1l2(regularizer)).proximal:
             updates.soft_threshold(p.value, l1=penalty.l1 / n, lr=RATE)
 
 
+def _max_norm(W: Symbol, limit: float) -> None:
+    """A unit's weights are those under one index of the first axis."""
+    if W.transposed or len(W.shape) < 2:
+        return updates.max_norm(W, limit=limit)
+    with tensors_for(current_graph()):
+        lengths = np.sqrt(np.square(Tensor(W)).sum(tuple(range(1, len(W.shape))), keepdims=True))
+        assign(W, symbol_of(Tensor(W) * (limit / np.maximum(lengths, limit))))
+
+
 def _users_update(
-    optimizer: Optimizer, moments: dict[Parameter, list[Tensor]], missed: dict[Parameter, int]
+    optimizer: Optimizer, moments: dict[Parameter, list[Symbol]], missed: dict[Parameter, int]
 ) -> Op:
     is_first = True
 
@@ -152,7 +200,7 @@ def _users_update(
             by_size = sorted((p.shape for p in moments), key=np.prod, reverse=True)
             require_in_place(optimizer, {len(shape): shape for shape in by_size}.values())
         is_first &= not lr
-        for tensor, values in updated:
-            tensor.array[...] = values
+        for symbol, values in updated:
+            symbol.array[...] = values
 
     return Op(run, {}, name=f"{type(optimizer).__name__}.update", is_users=True)

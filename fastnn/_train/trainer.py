@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._compiler.runner import Runner
 from .._data.sources import Dataset
 from .._graph import steps
+from .._ops.lookups import is_complaint
 from ..history import History
+from ..layers.recording import Recording
 from ..losses import AnyLoss
 from ..optimizers import Adam, Optimizer, Schedule
 from ..regularizers import Regularizer
@@ -24,6 +28,10 @@ SLOW_MACHINE = 4e9  # multiply-adds a second, assumed until a burst has been tim
 MOST_STEPS = 4096  # in one table
 STRETCH_WORK = 1e11  # short epochs run several at a time, up to about this much work
 FULL_ENOUGH = 0.75  # a last step on fewer rows is noisy, and nothing comes after it to make amends
+OUT_OF_DOMAIN = (
+    "the loss or the weights became NaN or infinite. Try a lower learning rate; or look with "
+    "model.trace for a log, root, power or division that meets 0 or a negative number"
+)
 BACK_ONE_EPOCH = "The model is as it was before that epoch"
 
 
@@ -56,6 +64,9 @@ class Batches(NamedTuple):
             smaller, larger_ones = divmod(rows, total)
             return cls(total, larger_ones, smaller + 1, smaller)
         return cls(total, total - 1, size, rows - (total - 1) * size)
+
+    def all_sizes(self) -> set[int]:
+        return {*[self.size][: self.leading], *[self.later_size][: self.total - self.leading]}
 
     def starts(self, numbers: np.ndarray) -> np.ndarray:
         shortfall = np.maximum(numbers - self.leading, 0) * (self.size - self.later_size)
@@ -109,11 +120,20 @@ class Trainer:
 
         shuffled = options.shuffle and self.batches.total > 1  # a batch's own order does not matter
         shuffle_seed = steps.stream_seed(network.seed, steps.SHUFFLING) if shuffled else None
-        with network.recording(max(size, self.batches.later_size), training=True) as graph:
-            record_gradients(network, graph, data, options.loss, shuffle_seed)
-            record_update(network, options.optimizer, options.regularizer, data.rows)
-            graph.record_afterwards()
-        self.graph, self.runner = graph, network.runner(graph)
+
+        def runner_for(rows: int) -> Runner:
+            with network.recording(rows, training=True) as graph:
+                record_gradients(network, graph, data, options.loss, shuffle_seed)
+                record_update(network, options.optimizer, options.regularizer, data.rows)
+                graph.record_afterwards()
+            self.graphs.append(graph)
+            return network.runner(graph)
+
+        # One graph serves every size of batch, unless a module has pinned it to one.
+        self.graphs: list[Recording] = []
+        larger, *smaller = sorted(self.batches.all_sizes(), reverse=True)
+        self.runner = runner_for(larger)
+        self.runners = {rows: runner_for(rows) for rows in smaller if self.graphs[0].is_pinned}
         self.in_python = self.runner.needs_python
         guess = 1 if self.in_python else BURST_SECONDS * SLOW_MACHINE / (self.runner.work + 1)
         self.burst = int(min(max(guess, 1), MOST_STEPS))
@@ -121,8 +141,27 @@ class Trainer:
 
     @staticmethod
     def key_for(network: Network, options: FitOptions, data: Dataset) -> tuple:
-        shapes = [(place, source.shape) for place, source in data.sources().items()]
-        return network.standing(), options, data.rows, shapes, data.bindings is None
+        shapes = [source.shape for source in data.sources().values()]
+        return network.standing(), options, data.rows, data.places, shapes, data.bindings is None
+
+    def is_outdated(self) -> bool:
+        return any(graph.is_outdated() for graph in self.graphs)
+
+    @contextmanager
+    def bound(self, data: Dataset) -> Iterator[None]:
+        with ExitStack() as stack:
+            for runner in (self.runner, *self.runners.values()):
+                stack.enter_context(runner.bound(data))  # type: ignore[arg-type]
+            yield
+
+    def _replay(self, table: np.ndarray) -> None:
+        """Like a runner, it may stop early."""
+        if not self.runners:
+            return self.runner.run(table)
+        for part in np.split(table, np.flatnonzero(np.diff(table[:, steps.ROWS])) + 1):
+            self.runners.get(int(part[0, steps.ROWS]), self.runner).run(part)
+            if not part[-1, steps.DONE]:
+                return
 
     def epochs_at_a_time(self) -> int:
         if self.in_python:
@@ -135,7 +174,8 @@ class Trainer:
         store = self.network.store
         self.snapshot = store.snapshot(self.snapshot)
         first_epoch, batches = store.progress.epochs, self.batches
-        self.graph.blamed = None
+        for graph in self.graphs:
+            graph.blamed = None
         results = np.zeros((2, epochs * batches.total))  # each step's loss and penalty
         try:
             if not self._run(results, on_steps):
@@ -147,7 +187,9 @@ class Trainer:
                     f"{batches.size} rows. For batches of exactly batch_size, give a multiple of "
                     "that many rows, or shuffle=False."
                 )
-            if not store.is_finite():  # Ctrl-C, or a user's layer, noticed the divergence first
+            # Ctrl-C, or a user's layer, may have noticed a divergence first. A step that
+            # complained of an index has gone on with another.
+            if not store.is_finite() or is_complaint(error):
                 store.restore(self.snapshot)
             raise
         finally:
@@ -167,7 +209,7 @@ class Trainer:
             table = self._table(first_epoch, done, min(self.burst, results.shape[1] - done))
             started = time.perf_counter()
             try:
-                self.runner.run(table)
+                self._replay(table)
             finally:  # Ctrl-C is raised here, when the steps are already taken
                 count = int(table[:, steps.DONE].sum())
                 results[:, done : done + count] = table[:count, steps.LOSS : steps.PENALTY + 1].T
@@ -211,7 +253,11 @@ class Trainer:
             self.snapshot = store.snapshot(self.snapshot)
             good += 1
         store.restore(self.snapshot)
-        raise diverged(epochs_before + good + 1, self.graph.blamed)
+        raise diverged(epochs_before + good + 1, self._blamed())
+
+    def _blamed(self) -> str | None:
+        blamed = next((graph.blamed for graph in self.graphs if graph.blamed), None)
+        return blamed or (OUT_OF_DOMAIN if self.graphs[0].users_code else None)
 
 
 def diverged(epoch: int, blamed: str | None) -> DivergenceError:

@@ -130,7 +130,7 @@ class ActivationMonitor(Callback):
         out = passes.forward(self._x)
 
         def percentiles(position: str, name: str) -> np.ndarray:
-            values = passes.runner.read(passes.graph.tensors_of(layers[position])[name])
+            values = passes.runner.read(passes.graph.symbols_of(layers[position])[name])
             values = values if self.unit is None else values[..., self.unit]
             return np.percentile(values, self.percentiles)
 

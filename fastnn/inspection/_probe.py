@@ -83,9 +83,9 @@ class Probe:
         return {name: self.compare(comparer, "0", name) for name in names}
 
     def _read(self, name: str) -> dict[str, np.ndarray]:
-        runner, tensors_of = self.passes.runner, self.passes.graph.tensors_of
+        runner, symbols_of = self.passes.runner, self.passes.graph.symbols_of
         leaves = {p: layer for p, layer in self.layers.items() if not layer._sublayers()}
-        return {p: runner.read(tensors_of(layer)[name]) for p, layer in leaves.items()}
+        return {p: runner.read(symbols_of(layer)[name]) for p, layer in leaves.items()}
 
     def _require_repeatable(self) -> None:
         first = self._read("output")

@@ -155,7 +155,7 @@ def _run(
 
 def _forward_and_backward(layer: Layer, graph: Recording, runner: Runner) -> Arrays:
     """In the order in which a reader meets them."""
-    named = {name: runner.read(b) for name, b in graph.tensors_of(layer).items()}
+    named = {name: runner.read(b) for name, b in graph.symbols_of(layer).items()}
     found = {"input": named["input"]}
     found |= {name: getattr(layer, name).copy() for name in layer._parameters}
     if isinstance(layer, Dropout):  # with p = 0 it draws no mask

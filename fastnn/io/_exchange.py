@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from ..layers.base import BuiltIn
 from ..model import Sequential
 from ._format import placed

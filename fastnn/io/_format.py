@@ -22,7 +22,7 @@ BUILT_IN: dict[str, type] = {
     name: getattr(module, name)
     for module in _MODULES
     for name in module.__all__
-    if name not in ("Layer", "Loss", "Optimizer")
+    if name not in ("Layer", "Loss", "Module", "Optimizer", "RowLoss")
 }
 
 ARRAY_TYPES = {"bool", "float16", "float32", "float64"} | {

@@ -16,7 +16,7 @@ import torch
 from .. import layers as ours
 from .._checks import pair, whole_number
 from .._data.reading import looks_channels_first
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from ..layers.chain import plan_shapes
 from ..model import Sequential
 from . import _torch_modules as extra

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._ops.onnx import Value
 from .._version import __version__
+from ..layers.chain import walk
 from ..layers.recording import Recording
 from ..model import Sequential
 from ._exchange import require_convertible
@@ -45,7 +46,8 @@ def _write_layers(model: Sequential) -> Writer:
     """Records a prediction, and has each of its ops write its own form."""
     with Recording(model.dtype, 1, training=False) as graph:
         x = graph.input(model.input_shape or ())
-        out = graph.forward(model.layers, x)
+        graph.members = {id(layer): layer for layer in walk(model.layers)}
+        graph.kept.add(out := graph.forward(model.layers, x))
     nodes = graph.work()
     weights = {t: t.array for node in nodes for t in node.inputs if t and t.array is not None}
     if (size := sum(array.nbytes for array in weights.values())) > LARGEST_FILE:
@@ -63,7 +65,7 @@ def _write_layers(model: Sequential) -> Writer:
         writer.place = places[output]
         if op.onnx is None:
             raise ValueError(f"cannot convert {writer.place} to ONNX: {op.name} has no counterpart")
-        value = op.onnx(writer, *[values[tensor] for tensor in inputs], **settings)
+        value = op.onnx(writer, *[values[symbol] for symbol in inputs], **settings)
         assert output is not None
         values[output] = value._replace(ndim=len(output.shape))
     last = writer.arranged(values[out.root], channels_first=False)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, not_negative, whole_number
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from .._train.metrics import name_metrics
 from .._train.store import Progress, SetAside, flattened
 from ..history import History
@@ -141,7 +141,9 @@ class ModelReader(ValueReader):
         shapes = {
             key: _shape(f"{place}.{key}", entry[key]) for key in ("input_shape", "output_shape")
         }
-        planned = layer._plan_shapes(shapes["input_shape"]) if isinstance(layer, BuiltIn) else None
+        planned = (
+            plan_shapes([layer], shapes["input_shape"]) if isinstance(layer, BuiltIn) else None
+        )
         if planned not in (None, shapes["output_shape"]):
             raise ValueError(f"{place} gives shape {planned}, not {shapes['output_shape']}")
         vars(layer).update(shapes, _built=True)
@@ -236,16 +238,15 @@ def _shapes_as_recorded(layers: Iterable[Layer]) -> Iterator[None]:
     """Keeps a user's `build` from being called, as it would wipe the state that it set up."""
     users = [layer for layer in layers if not isinstance(layer, BuiltIn)]
     for layer in users:
-        vars(layer)["_plan_shapes"] = partial(_recorded_output, layer)
+        vars(layer)["_prepare"] = partial(_require_recorded, layer)
     yield
     for layer in users:
-        del vars(layer)["_plan_shapes"]
+        del vars(layer)["_prepare"]
 
 
-def _recorded_output(layer: Layer, shape: Shape) -> Shape | None:
+def _require_recorded(layer: Layer, shape: Shape, *planning: Any) -> None:
     if shape != layer.input_shape:
         raise ValueError(f"it was saved for inputs of shape {layer.input_shape}")
-    return layer.output_shape
 
 
 def _shape(name: str, sizes: Any) -> Shape:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from .. import layers as ours
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from .._ops.normalization import is_far_from_zero
 from ..layers.branches import Branching
 from ..layers.pooling import Pooling

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from .._native.builds import CACHE_LINE, FACTS
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")

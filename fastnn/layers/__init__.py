@@ -1,12 +1,25 @@
 """The layers. Each file holds one concept, with its equations in the docstring."""
 
-from . import activations, base, branches, convolution, dense, dropout, normalization, pooling
+from . import (
+    activations,
+    base,
+    branches,
+    convolution,
+    dense,
+    dropout,
+    embedding,
+    module,
+    normalization,
+    pooling,
+)
 from .activations import *
 from .base import *
 from .branches import *
 from .convolution import *
 from .dense import *
 from .dropout import *
+from .embedding import *
+from .module import *
 from .normalization import *
 from .pooling import *
 
@@ -17,5 +30,7 @@ __all__ += branches.__all__
 __all__ += convolution.__all__
 __all__ += dense.__all__
 __all__ += dropout.__all__
+__all__ += embedding.__all__
+__all__ += module.__all__
 __all__ += normalization.__all__
 __all__ += pooling.__all__

@@ -6,12 +6,12 @@ from typing import ClassVar
 
 from .._checks import finite_number
 from .._graph.op import Op
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .._ops import activations as ops
 from .base import BuiltIn
 from .recording import Recording
 
-__all__ = ["GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Tanh"]
+__all__ = ["ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Softplus", "Tanh"]
 
 
 class Activation(BuiltIn):
@@ -21,7 +21,7 @@ class Activation(BuiltIn):
     def _setting_names(cls) -> list[str]:
         return [name for name in cls._checks if name != "trainable"]
 
-    def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
+    def _formula(self, Z: Symbol, recording: Recording) -> Symbol:
         return self._op(Z, **{name: getattr(self, name) for name in self._setting_names()})
 
 
@@ -63,6 +63,22 @@ class SiLU(Activation):
     """A = Z sigmoid(Z)"""
 
     _op = ops.silu_forward
+
+
+class Softplus(Activation):
+    """A = log(1 + exp(Z)), with slope sigmoid(Z)."""
+
+    _op = ops.softplus_forward
+
+
+class ELU(Activation):
+    """A = Z where Z > 0, and alpha (exp(Z) - 1) elsewhere."""
+
+    _op = ops.elu_forward
+    _checks = {"alpha": finite_number}
+
+    def __init__(self, alpha: float = 1.0, *, trainable: bool = True) -> None:
+        self.alpha, self.trainable = alpha, trainable
 
 
 # By the name of the op, as in "leaky_relu". Whatever needs a list of activations reads this one.

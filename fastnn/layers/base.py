@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .._checks import flag
-from .._graph.tensor import Shape, Tensor
+from .._checks import flag, whole_number
+from .._graph.symbol import Shape, Symbol
+from .._graph.trees import Tree
 from .._habits import explaining
-from . import handwritten
+from .._tensors.scope import recording_into
+from ..initializers import as_initializer, check_initializer
+from . import calling, handwritten
 from .parameter import Parameter
 from .recording import Recording
 from .state import notes_on
@@ -36,6 +39,8 @@ class Layer:
     # How each setting is checked when it is assigned, and which ones fix shapes.
     _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = {"trainable": flag}
     _structural: ClassVar[tuple[str, ...]] = ()
+    _is_handwritten: ClassVar[bool] = True  # so it runs in Python; the others are recorded as ops
+    _has_weights: ClassVar[bool] = False  # whether a built-in layer of this kind declares any
 
     _parameters: dict[str, Parameter]
     _guard: Any  # that of the model which owns the layer
@@ -65,19 +70,27 @@ class Layer:
         """Given the output's gradient, sets the parameters' gradients and returns the input's."""
         raise NotImplementedError(f"{type(self).__name__} must define backward(self, dy)")
 
-    def add_parameter(self, name: str, initial: Any, *, penalized: bool = False) -> None:
-        """Declares a learned array. Regularizers and weight decay reach it only if `penalized`."""
-        if self._built:
+    def add_parameter(
+        self, name: str, initial: Any, shape: Any = None, *, penalized: bool = False
+    ) -> None:
+        """Declares a learned array. Regularizers and weight decay reach it only if `penalized`.
+
+        `initial` is its first value. With a `shape`, it may instead be an initializer, such as
+        `He()` or "xavier", which draws from the model's seed.
+        """
+        self._add(name, initial, shape, penalized, learned=True)
+
+    def _add(self, name: str, initial: Any, shape: Any, penalized: bool, learned: bool) -> None:
+        if self._built or recording_into():
             raise RuntimeError("parameters must be declared in __init__ or build")
         if name in vars(self) and vars(self)[name] is None:
             del vars(self)[name]
         if not name.isidentifier() or hasattr(type(self), name) or name in vars(self):
             raise ValueError(f"{name!r} cannot name a parameter: it is taken or not an identifier")
-        initial = np.array(initial, dtype=np.float64)
-        if initial.size == 0:
-            raise ValueError(f"parameter {name} is empty")
-        vars(self).pop("d" + name, None)  # a placeholder, which would hide the gradient
-        self._parameters[name] = Parameter(name, initial.shape, initial, penalized, True)
+        initial, shape = _checked_start(name, initial, shape)
+        if self._is_handwritten:
+            vars(self).pop("d" + name, None)  # a placeholder, which would hide the gradient
+        self._parameters[name] = Parameter(name, shape, initial, penalized, learned, False)
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
@@ -89,14 +102,22 @@ class Layer:
         """Their gradients from the last backward pass, by the same names."""
         return {name: getattr(self, "d" + name) for name in self.parameters}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"a layer is not called; run it in a model: Sequential([{self!r}]).predict")
+    def __call__(self, x: Any, training: bool | None = None) -> Any:
+        """The output for a tensor, in a module's `forward`; or once built, for a plain array.
+
+        `training` is that of the module around the call, and otherwise false.
+        """
+        return calling.call_layer(self, x, training)
 
     def __getattr__(self, name: str) -> Any:
         parameter, is_gradient = self._find(name)
+        if parameter is not None and not is_gradient and (graph := recording_into()):
+            return calling.read_parameter(self, name, graph)
         if parameter is not None and (array := parameter.array(is_gradient)) is not None:
             parameter.gradient_seen |= is_gradient
             return array
+        if name == "rng" and recording_into():
+            raise TypeError("forward is recorded once; draw with fastnn.functional.normal_like(x)")
         if name == "rng" and (notes := notes_on(self)).stream is not None:
             notes.stream = np.random.default_rng(notes.stream)
             return notes.stream
@@ -110,10 +131,12 @@ class Layer:
             raise AttributeError(f"{name} is fixed once the model is built; make a new model")
         parameter, is_gradient = self._find(name)
         if parameter is None and name not in self._checks:
-            for known in self._parameters:  # or the layer would silently learn nothing
+            for known in self._parameters if self._is_handwritten else ():  # it would not learn
                 if name.lower() == f"d{known}".lower():
                     raise AttributeError(f"the gradient of {known} goes in d{known}, not in {name}")
             return super().__setattr__(name, value)
+        if parameter is not None and not is_gradient and (graph := recording_into()):
+            return calling.assign_state(self, name, value, graph)
         what = f"{type(self).__name__}.{name}"
         if self._guard:
             self._guard.allow_change(what)
@@ -149,24 +172,49 @@ class Layer:
                 shown.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    # What follows is how the model drives a layer. Built-in layers replace these three.
+    # What follows is how the model drives a layer. Built-in layers and modules replace parts of it.
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        """Declares the parameters for this input and returns the output's shape."""
-        return handwritten.plan_shapes(self, shape)
+    def _recorded(self, x: Tree[Symbol], recording: Recording) -> Tree[Symbol]:
+        if isinstance(x, dict):
+            raise ValueError(f"it takes one array; only a Module takes a dict, as of {list(x)}")
+        return recording.call(self, x, lambda: self._formula(x, recording))
 
-    def _formula(self, x: Tensor, recording: Recording) -> Tensor:
+    def _prepare(self, shape: Any, recording: Recording, is_new: bool) -> None:
+        """Declares the parameters if the layer `is_new` to the planning, or checks the shape."""
+        if is_new and not (self._built and self._parameters):
+            vars(self)["output_shape"] = handwritten.plan_shapes(self, shape)
+        elif shape != self.input_shape:
+            raise ValueError(f"its weights are for inputs of shape {self.input_shape}")
+
+    def _formula(self, x: Symbol, recording: Recording) -> Symbol:
         """Records the ops that give the output. Their gradient rules are the backward pass."""
         return handwritten.record(self, x, recording)
 
-    def _learned(self, recording: Recording, even_if_frozen: bool) -> dict[Tensor, Tensor]:
-        """The tensors that need a gradient, each with the tensor that is to hold it."""
-        watch = recording.watches[id(self)]
-        learns = self.trainable and (self._parameters or watch.suspicious)
-        return {watch.weights: watch.weights} if learns or even_if_frozen else {}
+    def _learned(self, recording: Recording, even_if_frozen: bool) -> dict[Symbol, list[Symbol]]:
+        """The symbols that need a gradient. Each has the one to hold it, then any it stands for."""
+        learned = [p for p in self._parameters.values() if p.learned]
+        if not (self.trainable or even_if_frozen):
+            return {}
+        if (watch := recording.watches.get(id(self))) is None:
+            return {p.value: [p.gradient] for p in learned}
+        learns = learned or watch.suspicious or even_if_frozen
+        return {watch.weights: [watch.weights, *(p.gradient for p in learned)]} if learns else {}
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return ()
+
+
+def _checked_start(name: str, initial: Any, shape: Any) -> tuple[Any, Shape]:
+    sizes = None if shape is None else shape if np.iterable(shape) else [shape]
+    sizes = sizes and tuple(whole_number("each size in shape", size) for size in sizes)
+    if isinstance(initial, str) or callable(initial):
+        if sizes is None:
+            raise TypeError(f"an initializer needs a shape: ({name!r}, {initial!r}, shape=(3, 4))")
+        return as_initializer(check_initializer("initial", initial)), tuple(sizes)
+    values = np.array(initial if sizes is None else np.broadcast_to(initial, sizes), np.float64)
+    if values.size == 0:
+        raise ValueError(f"parameter {name} is empty")
+    return values, values.shape
 
 
 def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np.ndarray:
@@ -183,6 +231,8 @@ def _checked_values(what: str, value: Any, like: np.ndarray, finite: bool) -> np
 class BuiltIn(Layer):
     """A layer that states its forward formula in ops, and may declare parameters for it."""
 
+    _is_handwritten = False
+
     def __init_subclass__(cls) -> None:
         if overridden := {"build", "forward", "backward"} & set(vars(cls)):
             raise TypeError(
@@ -197,8 +247,8 @@ class BuiltIn(Layer):
     def build(self, input_shape: Shape) -> None:
         raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).build(shape)")
 
-    def forward(self, x: np.ndarray, training: bool = False) -> np.ndarray:
-        raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).forward(x)")
+    def forward(self, x: np.ndarray, training: bool | None = None) -> np.ndarray:
+        return self(x, training)
 
     def backward(self, dy: np.ndarray) -> np.ndarray:
         raise TypeError(f"built-in layers run in a model: use Sequential([{self!r}]).backward(dy)")
@@ -212,20 +262,23 @@ class BuiltIn(Layer):
     def _build(self, shape: Shape) -> None:
         """Declares the parameters for inputs of this shape, or refuses it."""
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        self._build(shape)
-        with Recording(np.float32, 1, training=False) as recording:
-            return self._formula(Tensor((1, *shape)), recording).shape[1:]
+    def _fits(self, shape: Shape) -> bool:
+        """Whether the weights that it has also serve inputs of this shape."""
+        return self.input_shape is not None and shape[-1:] == self.input_shape[-1:]
 
-    def _learned(self, recording: Recording, even_if_frozen: bool) -> dict[Tensor, Tensor]:
-        parameters = self._parameters.values() if self.trainable or even_if_frozen else ()
-        return {p.value: p.gradient for p in parameters if p.learned}
+    def _prepare(self, shape: Any, recording: Recording, is_new: bool) -> None:
+        if not self._has_weights or (is_new and not (self._built and self._parameters)):
+            self._build(shape)
+        elif not self._parameters:
+            raise ValueError(f"{self!r} was not used when the model was built; make a new model")
+        elif not self._fits(shape):
+            raise ValueError(
+                f"the weights of {self!r} are for inputs of shape {self.input_shape}, not {shape}"
+            )
 
-    def _declare(
-        self, name: str, shape: Shape, initial: Any, penalized: bool = False, learned: bool = True
-    ) -> None:
-        self._parameters[name] = Parameter(name, shape, initial, penalized, learned)
+    def _declare(self, name: str, shape: Shape, initial: Any, **options: bool) -> None:
+        self._parameters[name] = Parameter(name, shape, initial, **{"transposed": False} | options)
 
-    def _tensors(self, *names: str) -> list[Tensor | None]:
+    def _symbols(self, recording: Recording, *names: str) -> list[Symbol | None]:
         """The parameters by these names, for a formula; None for one that the layer lacks."""
-        return [p.tensor() if p else None for p in map(self._parameters.get, names)]
+        return [recording.parameter(self, n) if n in self._parameters else None for n in names]

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._checks import flag, whole_number
-from .._graph.tensor import Shape, Tensor
+from .._graph.symbol import Symbol
 from .._ops.moving import add, concatenate
 from .activations import ReLU
 from .base import BuiltIn, Layer
-from .chain import as_layers, plan_shapes
+from .chain import as_layers
 from .convolution import Conv2D
 from .normalization import BatchNorm
 from .pooling import AvgPool2D, MaxPool2D
@@ -54,15 +54,13 @@ class Branching(BuiltIn):
     def _sublayers(self) -> tuple[Layer, ...]:
         return sum(self._branches, ())
 
-    def _plan_shapes(self, shape: Shape) -> Shape:
-        with Recording(float, 1, training=False):
-            outputs = [Tensor((1, *plan_shapes(branch, shape))) for branch in self._branches]
-            return self._joined(*outputs).shape[1:]
+    def _formula(self, x: Symbol, recording: Recording) -> Symbol:
+        outputs: list[Any] = [recording.forward(b, recording.fork(x)) for b in self._branches]
+        if any(isinstance(out, dict) for out in outputs):
+            raise ValueError("a branch must end in one array, not in a dict")
+        return self._joined(*outputs)
 
-    def _formula(self, x: Tensor, recording: Recording) -> Tensor:
-        return self._joined(*[recording.forward(b, recording.fork(x)) for b in self._branches])
-
-    def _joined(self, *outputs: Tensor) -> Tensor:
+    def _joined(self, *outputs: Symbol) -> Symbol:
         raise NotImplementedError
 
 
@@ -84,8 +82,8 @@ class Concat(Branching):
     def __repr__(self) -> str:
         return f"Concat({[list(branch) for branch in self._branches]})"
 
-    def _joined(self, *outputs: Tensor) -> Tensor:
-        return concatenate(*outputs)
+    def _joined(self, *outputs: Symbol) -> Symbol:
+        return concatenate(*outputs, axis=max(1, len(outputs[0].shape) - 1))
 
 
 class Residual(Branching):
@@ -98,7 +96,7 @@ class Residual(Branching):
         layers, shortcut = map(list, self._branches)
         return f"Residual({layers}, shortcut={shortcut})" if shortcut else f"Residual({layers})"
 
-    def _joined(self, *outputs: Tensor) -> Tensor:
+    def _joined(self, *outputs: Symbol) -> Symbol:
         main, shortcut = (out.shape[1:] for out in outputs)
         if main != shortcut:
             raise ValueError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._checks import pair, whole_number
-from .._graph.tensor import Shape, Tensor
+from .._graph.symbol import Shape, Symbol
 from .._ops.images import convolve
 from ..initializers import Initializer
 from ..reference.window import MOST_PIXELS, Padding, Size, Window, check_padding
@@ -19,6 +19,12 @@ def require_image(shape: Shape) -> None:
         raise ValueError(
             "it needs images of shape (height, width, channels); for grey ones use X[..., None]"
         )
+
+
+def as_images(A: Symbol) -> Symbol:
+    if not A.batched:
+        raise ValueError("the first axis of the images must be the samples, or a multiple of them")
+    return A
 
 
 def require_fit(window: Window, padding: Padding) -> Window:
@@ -80,5 +86,10 @@ class Conv2D(Weighted):
         window = require_fit(self._window(shape), self.padding)
         self._declare_weights((self.filters, window.size_y, window.size_x, shape[2]))
 
-    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
-        return convolve(A, *self._tensors("W", "b"), window=self._window(A.shape[1:]))
+    def _fits(self, shape: Shape) -> bool:
+        return len(shape) == 3 and super()._fits(shape)
+
+    def _formula(self, A: Symbol, recording: Recording) -> Symbol:
+        return convolve(
+            as_images(A), *self._symbols(recording, "W", "b"), window=self._window(A.shape[1:])
+        )

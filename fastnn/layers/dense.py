@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import flag, whole_number
-from .._graph.tensor import Shape, Tensor
+from .._graph.symbol import Shape, Symbol
 from .._ops.dense import dense_forward
 from ..initializers import Initializer, as_initializer, check_initializer
 from ..regularizers import Regularizer, check_regularizer
@@ -15,6 +15,11 @@ from .base import BuiltIn
 from .recording import Recording
 
 __all__ = ["Dense"]
+
+
+def require_features(layer: BuiltIn, shape: Shape) -> None:
+    if not shape:
+        raise ValueError(f"{layer!r} needs an axis of features; for a single one, write x[:, None]")
 
 
 class Weighted(BuiltIn):
@@ -26,6 +31,7 @@ class Weighted(BuiltIn):
     init: str | Initializer
     regularizer: Regularizer | None
 
+    _has_weights = True
     _checks = {"bias": flag, "init": check_initializer, "regularizer": check_regularizer}
 
     def __getattr__(self, name: str) -> Any:
@@ -33,13 +39,13 @@ class Weighted(BuiltIn):
 
     def _declare_weights(self, shape: Shape) -> None:
         self._parameters.clear()
-        self._declare("W", shape, as_initializer(self.init), penalized=True)
+        self._declare("W", shape, as_initializer(self.init), penalized=True, transposed=True)
         if self.bias:
             self._declare("b", shape[:1], 0.0)
 
 
 class Dense(Weighted):
-    """Z = A Wᵀ + b, where W has shape (units, inputs).
+    """Z = A Wᵀ + b, where W has shape (units, inputs). It works on the last axis of any shape.
 
     Backward: dW = dZᵀ A, db = dZᵀ 1 and dA = dZ W.
 
@@ -63,9 +69,8 @@ class Dense(Weighted):
         self.regularizer, self.trainable = regularizer, trainable
 
     def _build(self, shape: Shape) -> None:
-        if len(shape) != 1:
-            raise ValueError("Dense needs flat rows; put Flatten() before it")
-        self._declare_weights((self.units, shape[0]))
+        require_features(self, shape)
+        self._declare_weights((self.units, shape[-1]))
 
-    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
-        return dense_forward(A, *self._tensors("W", "b"))
+    def _formula(self, A: Symbol, recording: Recording) -> Symbol:
+        return dense_forward(A, *self._symbols(recording, "W", "b"))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from .._checks import below_one
 from .._graph.steps import COUNT, PerStep
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .._ops.dropout import dropout_forward
+from .._tensors.batch_axis import with_shape
 from .base import BuiltIn
 from .recording import Recording
 
@@ -24,7 +25,9 @@ class Dropout(BuiltIn):
     def __init__(self, p: float = 0.5, *, trainable: bool = True) -> None:
         self.p, self.trainable = p, trainable
 
-    def _formula(self, A: Tensor, recording: Recording) -> Tensor:
-        if id(self) not in recording.mask_seeds:
+    def _formula(self, A: Symbol, recording: Recording) -> Symbol:
+        if not (recording.training and self.p) or recording.measuring:
             return A
-        return dropout_forward(A, p=self.p, seed=PerStep(COUNT, recording.mask_seeds[id(self)]))[0]
+        seed = recording.mask_seeds.pop(id(self), None) or recording.new_stream()  # if used again
+        rows = with_shape(A, (*A.shape, 1)) if len(A.shape) < 2 else A
+        return with_shape(dropout_forward(rows, p=self.p, seed=PerStep(COUNT, seed))[0], A.shape)

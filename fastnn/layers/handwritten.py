@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from .._graph import steps
 from .._graph.op import Op
-from .._graph.tensor import Shape, Tensor
+from .._graph.symbol import Shape, Symbol
 from .recording import Recording
 from .state import NOTES, notes_on
 from .watch import Watch
@@ -26,9 +28,9 @@ BUILDING, TRAINING, INFERRING = range(3)  # what a layer's random stream is for
 
 def plan_shapes(layer: Layer, shape: Shape) -> Shape:
     """Has the layer declare its parameters, and learns its output's shape from rows of zeros."""
-    _start_stream(layer, BUILDING)
+    start_stream(layer, BUILDING)
     layer.build(shape)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _trial_values(layer):
         out = _one_array(layer, "forward", call_forward(layer, np.zeros((2, *shape)), False, 0))
     if out.ndim < 2 or len(out) != 2 or out.size == 0:
         raise ValueError(
@@ -38,9 +40,22 @@ def plan_shapes(layer: Layer, shape: Shape) -> Shape:
     return out.shape[1:]
 
 
+@contextmanager
+def _trial_values(layer: Layer) -> Iterator[None]:
+    """An initializer draws only when the model is built."""
+    undrawn = [p for p in layer._parameters.values() if callable(p.start)]
+    for parameter in undrawn:
+        parameter.current = np.ones(parameter.shape)
+    try:
+        yield
+    finally:
+        for parameter in undrawn:
+            parameter.current = None
+
+
 def call_forward(layer: Layer, x: np.ndarray, training: bool, count: int) -> Any:
     """`count` picks the numbers that `layer.rng` gives in this pass."""
-    _start_stream(layer, TRAINING if training else INFERRING, count)
+    start_stream(layer, TRAINING if training else INFERRING, count)
     return layer.forward(x, training) if _takes(type(layer).forward, 2) else layer.forward(x)  # type: ignore[call-arg]
 
 
@@ -51,14 +66,19 @@ def for_inference(layer: Layer) -> Layer:
     return twin
 
 
-def record(layer: Layer, x: Tensor, recording: Recording) -> Tensor:
+def record(layer: Layer, x: Symbol, recording: Recording) -> Symbol:
     """The layer is an op with no lowering, and so is its `backward`, which gives the gradient."""
-    name, shape, watch = type(layer).__name__, layer.output_shape or (), Watch(layer)
-    recording.watches[id(layer)] = watch
+    name, shape, training = type(layer).__name__, layer.output_shape or (), recording.training
+    if id(layer) in recording.watches:
+        raise ValueError(
+            f"{name} is called twice, but its forward keeps only one batch for its backward. Make "
+            "it a Module, which needs no backward, or use two of them"
+        )
+    watch = recording.watches[id(layer)] = Watch(layer)
 
     def forward(x: np.ndarray, weights: Any, count: int) -> np.ndarray:
         rows, largest, notes = len(x), abs(x).max(), notes_on(layer)
-        if recording.training and not recording.measuring:
+        if training and not recording.measuring:
             out = watch.forward(len(x), partial(call_forward, layer, x, True, count))
         else:
             notes.inferences += 1
@@ -78,7 +98,7 @@ def record(layer: Layer, x: Tensor, recording: Recording) -> Tensor:
             watch.require_learning()
         return dx, 0.0
 
-    def gradient(dy: Tensor) -> tuple[Tensor, Tensor]:
+    def gradient(dy: Symbol) -> tuple[Symbol, Symbol]:
         if not _takes(type(layer).backward, 1):
             raise TypeError(
                 f"{name}.backward must take (self, dy) alone; keep whatever else it needs on self, "
@@ -132,7 +152,7 @@ def _one_array(layer: Layer, method: str, result: Any) -> np.ndarray:
     return np.asarray(result)
 
 
-def _start_stream(layer: Layer, *purpose: int) -> None:
+def start_stream(layer: Layer, *purpose: int) -> None:
     """Only the seed is set here, as most layers never ask for a generator."""
     if (notes := notes_on(layer)).seed is not None:
         notes.stream = steps.stream_seed(notes.seed, *purpose)

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._checks import fraction, positive
 from .._graph import steps
-from .._graph.tensor import Shape, Tensor
+from .._graph.symbol import Shape, Symbol
 from .._ops import normalization as ops
 from .base import BuiltIn
+from .dense import require_features
 from .recording import Recording
 
 __all__ = ["BatchNorm", "LayerNorm"]
@@ -24,9 +25,11 @@ class Normalization(BuiltIn):
     dbeta: np.ndarray
     eps: float
 
+    _has_weights = True
     _checks = {"eps": positive}
 
     def _build(self, shape: Shape) -> None:
+        require_features(self, shape)
         self._declare("gamma", shape[-1:], 1.0)
         self._declare("beta", shape[-1:], 0.0)
 
@@ -56,12 +59,15 @@ class BatchNorm(Normalization):
         self._declare("running_mean", shape[-1:], 0.0, learned=False)
         self._declare("running_var", shape[-1:], 1.0, learned=False)
 
-    def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
-        gamma, beta, *running = self._tensors("gamma", "beta", "running_mean", "running_var")
-        if not (recording.training and self.trainable):
+    def _formula(self, Z: Symbol, recording: Recording) -> Symbol:
+        gamma, beta, *running = self._symbols(
+            recording, "gamma", "beta", "running_mean", "running_var"
+        )
+        if not ((recording.training or recording.measuring) and self.trainable):
             return ops.batchnorm_inference(Z, gamma, beta, *running, eps=self.eps)
         out, mean, var = ops.batchnorm_forward(Z, gamma, beta, eps=self.eps)
-        rows, pixels = steps.PerStep(steps.ROWS), math.prod(Z.shape[1:-1])
+        rows, pixels = steps.PerStep(steps.ROWS), math.prod(Z.shape[:-1]) / recording.rows
+        recording.is_pinned |= not Z.batched
         update = partial(ops.update_running_statistics, *running, mean, var)
         recording.afterwards.append(
             partial(update, rate=self.update_rate, rows=rows, pixels=pixels)
@@ -70,7 +76,7 @@ class BatchNorm(Normalization):
 
 
 class LayerNorm(Normalization):
-    """Z̃ = γ (Z - μ) / √(σ² + ε) + β, with μ and σ² taken along each row (each pixel's channels).
+    """Z̃ = γ (Z - μ) / √(σ² + ε) + β, with μ and σ² taken along the last axis.
 
     No row depends on another, so training and inference are the same and any batch size works.
     """
@@ -78,5 +84,5 @@ class LayerNorm(Normalization):
     def __init__(self, *, eps: float = 1e-5, trainable: bool = True) -> None:
         self.eps, self.trainable = eps, trainable
 
-    def _formula(self, Z: Tensor, recording: Recording) -> Tensor:
-        return ops.layernorm_forward(Z, *self._tensors("gamma", "beta"), eps=self.eps)[0]
+    def _formula(self, Z: Symbol, recording: Recording) -> Symbol:
+        return ops.layernorm_forward(Z, *self._symbols(recording, "gamma", "beta"), eps=self.eps)[0]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .._compiler.memory import row_stride
-from .._graph.tensor import Shape, Tensor
+from .._compiler.planner import rows_and_columns
+from .._graph.symbol import Shape, Symbol
 
 __all__: list[str] = []  # nothing here is public
 
@@ -16,26 +16,39 @@ __all__: list[str] = []  # nothing here is public
 class Parameter:
     """One of a layer's arrays. Running statistics count too, with `learned` false."""
 
-    value: Tensor
-    gradient: Tensor
+    value: Symbol
+    gradient: Symbol
     gradient_seen = False  # whether anyone has asked for the gradient since this was cleared
     loose_gradient: np.ndarray | None = None  # for a user's layer that is run outside a model
+    transposed = True  # whether the first axis (a layer's units) runs along the storage's rows
 
-    def __init__(self, name: str, shape: Shape, initial: Any, penalized: bool, learned: bool):
+    def __init__(
+        self,
+        name: str,
+        shape: Shape,
+        initial: Any,
+        penalized: bool = False,
+        learned: bool = True,
+        transposed: bool = True,
+    ) -> None:
         self.name, self.shape, self.penalized, self.learned = name, shape, penalized, learned
         self.initial = initial  # an array, a number, or a function of (shape, rng)
         self.current: np.ndarray | None = None  # what a copy brings along until it has a store
         self.offset = -1  # in the flat vectors, once there is a store
-        # The first axis (a layer's units) runs along the rows of the storage.
-        self.columns, self.rows = shape[0] if shape else 1, math.prod(shape[1:])
+        self.transposed = transposed
+        self.rows, self.columns = rows_and_columns(shape or (1,), transposed)
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.transposed and len(self.shape) > 1
 
     @property
     def start(self) -> Any:
         return self.initial if self.current is None else self.current
 
-    def tensor(self) -> Tensor:
+    def symbol(self) -> Symbol:
         """Before the model is built, it has only its shape."""
-        return self.value if self.offset >= 0 else Tensor(self.shape, batched=False)
+        return self.value if self.offset >= 0 else Symbol(self.shape)
 
     def array(self, gradient: bool) -> np.ndarray | None:
         """The values or their gradient, if there are any yet."""
@@ -50,13 +63,13 @@ class Parameter:
     def size(self, itemsize: int) -> int:
         return self.rows * row_stride(self.columns, itemsize)
 
-    def within(self, flat: np.ndarray) -> Tensor:
+    def within(self, flat: np.ndarray) -> Symbol:
         """This parameter's part of a flat vector."""
         storage = flat[self.offset : self.offset + self.size(flat.itemsize)].reshape(self.rows, -1)
-        tensor = Tensor(self.shape, batched=False)
-        tensor.storage, tensor.transposed = storage[:, : self.columns], True
-        tensor.array = tensor.storage.T.reshape(self.shape)
-        return tensor
+        symbol = Symbol(self.shape)
+        symbol.storage, symbol.transposed = storage[:, : self.columns], self.is_transposed
+        symbol.array = (symbol.storage.T if self.transposed else symbol.storage).reshape(self.shape)
+        return symbol
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy is free of the store, and starts from the current values."""

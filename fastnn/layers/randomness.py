@@ -33,7 +33,7 @@ def _generators_used_by(layer: Layer) -> list[Any]:
         for member in vars(cls).values() if cls not in (Layer, object) else ():
             found.append(member)
             if inspect.isfunction(member):
-                variables = inspect.getclosurevars(member)
+                variables = inspect.getclosurevars(inspect.unwrap(member))
                 found += [*variables.globals.values(), *variables.nonlocals.values()]
     return [x for x in found if isinstance(x, np.random.Generator | np.random.RandomState)]
 
@@ -47,6 +47,9 @@ class SharedRandomness:
         self.python = [(random, random.getstate())] if own and random else []
         shared = [rng for layer in own for rng in (np.random, *_generators_used_by(layer))]
         self.generators = [(rng, _state_of(rng)) for rng in shared]
+
+    def states(self) -> list[Any]:
+        return [state for _, state in self.python + self.generators]
 
     def rewind(self) -> None:
         for random, state in self.python:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.tensor import Tensor
+from .._graph.symbol import Symbol
 from .state import Observer, notes_on
 
 __all__: list[str] = []  # nothing here is public
@@ -23,11 +23,11 @@ class Watch:
     def __init__(self, layer: Any) -> None:
         self.layer, self.observer = layer, Observer(layer)
         # In the graph this stands for all the layer's parameters, whose gradients it sets itself.
-        self.weights = Tensor((), batched=False)
+        self.weights = Symbol(())
         self.weights.array = np.zeros(())
         self.slip: str | None = None
         self.undeclared: str | None = None
-        self.skips = dict.fromkeys(layer.parameters, 0)  # of gradients that were never set yet
+        self.skips = dict.fromkeys(layer._parameters, 0)  # of gradients that were never set yet
         self.suspicious = _may_have_undeclared_weights(layer)
         self.before: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # each array, and a copy
 

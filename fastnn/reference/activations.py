@@ -13,6 +13,8 @@ import numpy as np
 from ._out import copied_into
 
 __all__ = [
+    "elu_backward",
+    "elu_forward",
     "gelu_backward",
     "gelu_forward",
     "leaky_relu_backward",
@@ -23,6 +25,8 @@ __all__ = [
     "sigmoid_forward",
     "silu_backward",
     "silu_forward",
+    "softplus_backward",
+    "softplus_forward",
     "tanh_backward",
     "tanh_forward",
 ]
@@ -97,3 +101,25 @@ def silu_backward(dA: np.ndarray, Z: np.ndarray, *, out: Any = None) -> np.ndarr
     """dA s (1 + Z (1 - s)), where s = sigmoid(Z)."""
     s = sigmoid_forward(Z)
     return copied_into(out, dA * s * (1 + Z * (1 - s)))
+
+
+def softplus_forward(Z: np.ndarray, *, out: Any = None) -> np.ndarray:
+    """log(1 + exp(Z))"""
+    return copied_into(out, np.logaddexp(0, Z))
+
+
+def softplus_backward(dA: np.ndarray, Z: np.ndarray, *, out: Any = None) -> np.ndarray:
+    """dA sigmoid(Z)"""
+    return copied_into(out, dA * sigmoid_forward(Z))
+
+
+def elu_forward(Z: np.ndarray, alpha: float = 1.0, *, out: Any = None) -> np.ndarray:
+    """Z where Z > 0, and alpha (exp(Z) - 1) elsewhere."""
+    return copied_into(out, np.where(Z > 0, Z, alpha * np.expm1(np.minimum(Z, 0))))
+
+
+def elu_backward(
+    dA: np.ndarray, Z: np.ndarray, alpha: float = 1.0, *, out: Any = None
+) -> np.ndarray:
+    """dA where Z > 0, and dA alpha exp(Z) elsewhere."""
+    return copied_into(out, np.where(Z > 0, dA, dA * alpha * np.exp(np.minimum(Z, 0))))

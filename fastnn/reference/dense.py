@@ -31,4 +31,5 @@ def dense_input_gradient(dZ: np.ndarray, W: np.ndarray) -> np.ndarray:
 
 
 def dense_parameter_gradients(dZ: np.ndarray, A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    dZ, A = dZ.reshape(-1, dZ.shape[-1]), A.reshape(-1, A.shape[-1])  # any leading axes are rows
     return dZ.T @ A, dZ.sum(axis=0)

@@ -32,11 +32,21 @@ def _keys(seed: int, count: int) -> np.ndarray:
     return hash64(first + np.arange(count, dtype=np.uint64)).astype(np.uint32)
 
 
+def _hashes(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """24 bits for each element."""
+    row_keys, columns = _keys(seed, int(np.prod(shape[:-1]))), (shape or (1,))[-1]
+    bits = hash32(row_keys[:, None] + np.arange(columns, dtype=np.uint32) * GOLDEN) >> 8
+    return bits.reshape(shape)
+
+
 def random_mask(shape: tuple[int, ...], p: float, seed: int) -> np.ndarray:
     """True with probability 1 - p, independently for each element."""
-    row_keys = _keys(seed, int(np.prod(shape[:-1])))
-    bits = hash32(row_keys[:, None] + np.arange(shape[-1], dtype=np.uint32) * GOLDEN) >> 8
-    return (bits >= int(np.ceil(p * 2**24))).reshape(shape)
+    return _hashes(shape, seed) >= int(np.ceil(p * 2**24))
+
+
+def uniform_noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """From 0 up to 1, independently for each element."""
+    return _hashes(shape, seed) * 2.0**-24
 
 
 def shuffled_rows(positions: np.ndarray, n: int, seed: int) -> np.ndarray:

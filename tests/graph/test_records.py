@@ -7,7 +7,7 @@ import pytest
 
 from fastnn._graph.graph import Graph
 from fastnn._graph.op import Op
-from fastnn._graph.tensor import Tensor
+from fastnn._graph.symbol import Symbol
 from fastnn._ops import OPS
 from fastnn.reference.window import Window
 
@@ -62,7 +62,7 @@ def test_a_misfit_is_named(message):
 
 def test_only_outputs_with_samples_are_batches():
     with Graph(np.dtype("float32"), 5, training=True) as graph:
-        vector = Tensor((3,), batched=False)
+        vector = Symbol((3,), batched=False)
         outputs = OPS["batchnorm_forward"](graph.input((3,)), vector, vector, eps=0.1)
         assert [x.batched for x in outputs] == [True, False, False]
         assert not OPS["tanh_forward"](vector).batched

@@ -1,0 +1,196 @@
+"""Indexing: by slices, and by arrays or tensors of whole numbers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._graph.graph import current_graph
+from .._graph.symbol import Symbol
+from .._ops import arithmetic, lookups
+from . import mistakes, shaping
+from .batch_axis import aligned, clear_of, unbatched, with_shape
+from .scope import line_of, recording_into, users_frame
+from .tensor import Tensor, implements, symbol_of
+
+
+def checked(
+    x: Symbol, size: int, kind: type[Exception], message: str, wraps: bool = False
+) -> Symbol:
+    """x must hold whole numbers below `size`, or the step raises, with the value in its message."""
+    graph = current_graph()
+    _require_countable(size)
+    if x.root.array is not None and x.root.storage is None:  # a constant, so we can tell now
+        complaint = lookups.Complaint(kind, message, np.zeros(1))
+        valid = lookups.check_indices.reference(x.root.array, size, wraps, complaint)
+        complaint.raise_if_made([])
+        return graph.constant(valid)
+    message += f"\n{line_of(users_frame())}" * bool(recording_into())
+    graph.complaints.append(complaint := lookups.Complaint(kind, message, np.zeros(1, graph.dtype)))
+    return lookups.check_indices(x, size=size, wraps=wraps, complaint=complaint)
+
+
+def _require_countable(size: int) -> None:
+    dtype = current_graph().dtype
+    if size > 2 ** (np.finfo(dtype).nmant + 1):
+        raise ValueError(f'{dtype} cannot count the {size:,} entries to index; use dtype="float64"')
+
+
+def _valid_indices(indices: Any, size: int, axis: int) -> Symbol:
+    message = f"index {{}} is out of range for axis {axis} of size {size}, or is no whole number"
+    return checked(symbol_of(indices), int(size), IndexError, message, wraps=True)
+
+
+def look_up(x: Symbol, indices: Symbol, axis: int) -> Symbol:
+    """The indices have been checked."""
+    x, indices = clear_of(x, axis), unbatched(indices) if axis else indices
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    out = lookups.look_up(x, with_shape(indices, indices.shape or (1,)), axis=axis)
+    out.is_flag = x.is_flag
+    return with_shape(out, shape)
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None) -> Symbol:
+    x = symbol_of(a) if axis is not None else shaping.ravel(a)
+    axis = shaping.axis_in(axis or 0, len(x.shape))
+    return look_up(x, _valid_indices(indices, x.shape[axis], axis), axis)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    """By comparison with every position, which keeps a batch a batch."""
+    x = symbol_of(arr)
+    axis = shaping.axis_in(axis, len(x.shape))
+    wanted = Tensor(_valid_indices(indices, x.shape[axis], axis))
+    values = np.expand_dims(np.moveaxis(Tensor(x), axis, -1), axis)
+    return np.where(wanted[..., None] == np.arange(values.shape[-1]), values, 0).sum(axis=-1)
+
+
+def _entries(index: Any, shape: tuple[int, ...]) -> list[Any]:
+    """None, `...`, a slice, an int, or an array or tensor of indices; one `...` is among them."""
+    entries: list[Any] = []
+    masks = {}
+    for entry in index if isinstance(index, tuple) else [index]:
+        if isinstance(entry, Tensor) and symbol_of(entry).is_flag:
+            raise TypeError(mistakes.MASK_AS_INDEX)
+        if entry is None or entry is ... or isinstance(entry, slice | Tensor):
+            entries.append(entry)
+        elif (array := np.asarray(entry)).dtype == bool and array.ndim:
+            masks[len(entries)] = array.shape
+            entries += array.nonzero()
+        elif array.dtype.kind in "iu":
+            entries.append(array if array.ndim else operator.index(entry))
+        else:
+            raise IndexError(f"{entry!r} is no index: use whole numbers, slices, None or ...")
+    dots = sum(entry is ... for entry in entries)
+    if dots > 1 or sum(entry is not None for entry in entries) - dots > len(shape):
+        raise IndexError(f"too many indices for a tensor of shape {shape}")
+    entries += [...] * (not dots)
+    for position, sizes in masks.items():
+        if shape[_first_axes(entries, len(shape))[position] :][: len(sizes)] != sizes:
+            raise IndexError(f"a mask of shape {sizes} does not fit a tensor of shape {shape}")
+    return entries
+
+
+def _first_axes(entries: list[Any], ndim: int) -> list[int]:
+    """For each entry, and for the end, the number of axes that those before it have used."""
+    skipped = ndim - sum(entry is not None and entry is not ... for entry in entries)
+    return np.cumsum([0, *(skipped if e is ... else e is not None for e in entries)]).tolist()
+
+
+@implements(Tensor.__getitem__, view=True)
+def getitem(a: Tensor, index: Any) -> Any:
+    x = symbol_of(a)
+    entries = _entries(index, x.shape)
+    axes = _first_axes(entries, len(x.shape))
+    by_arrays = any(isinstance(entry, np.ndarray | Tensor) for entry in entries)
+
+    slices, kept, picks = [slice(None)] * len(x.shape), list[int | None](), {}
+    for position, (entry, axis) in enumerate(zip(entries, axes, strict=False)):
+        if isinstance(entry, int) and not by_arrays:
+            if not -x.shape[axis] <= entry < x.shape[axis]:
+                raise IndexError(
+                    f"index {entry} is out of range for axis {axis} of size {x.shape[axis]}"
+                )
+            slices[axis] = slice(entry, entry + 1 or None)
+            continue
+        if isinstance(entry, slice):
+            slices[axis] = entry
+        elif entry is not None and entry is not ...:
+            picks[position] = len(kept), _valid_indices(entry, x.shape[axis], axis)
+        kept += [None] if entry is None else range(axis, axes[position + 1])
+    x = shaping.cut(x, *slices)
+    x = shaping.with_sizes(x, [1 if axis is None else x.shape[axis] for axis in kept])
+    if not picks:
+        return x
+    are_together = max(picks) - min(picks) < len(picks)
+    return Tensor(_picked(x, dict(picks.values()), are_together))  # a copy, and no view
+
+
+def _picked(x: Symbol, indices: dict[int, Symbol], are_together: bool) -> Symbol:
+    """The indexed axes become one. If other entries stood between theirs, it comes first."""
+    first, count, is_flag = min(indices) if are_together else 0, len(indices), x.is_flag
+    if not are_together:
+        x = shaping.transpose(x, [*indices, *(a for a in range(len(x.shape)) if a not in indices)])
+    sizes = (x := clear_of(x, first)).shape[first : first + count]
+    _require_countable(math.prod(sizes))
+    flat, *others = indices.values()
+    for size, index in zip(sizes[1:], others, strict=True):
+        flat = arithmetic.add(*aligned(arithmetic.multiply(flat, arithmetic.number(size)), index))
+    x = with_shape(x, (*x.shape[:first], math.prod(sizes), *x.shape[first + count :]))
+    out = look_up(x, flat, first)
+    out.is_flag = is_flag
+    return out
+
+
+# These only move values along one axis, so NumPy can say where each goes.
+
+
+def _reordered(a: Tensor, axis: Any, reorder: Any) -> Tensor:
+    return np.take(a, reorder(np.arange(a.shape[shaping.axis_in(axis, a.ndim)])), axis)
+
+
+@implements(np.flip, view=True)
+def flip(m: Tensor, axis: Any = None) -> Symbol:
+    axes = range(m.ndim) if axis is None else shaping.axes_in(axis, m.ndim)
+    return getitem(m, tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim)))
+
+
+@implements(np.roll)
+def roll(a: Tensor, shift: int, axis: int | None = None) -> Tensor:
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    return _reordered(a, axis, lambda order: np.roll(order, operator.index(shift)))
+
+
+@implements(np.repeat)
+def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+    return _reordered(a.ravel() if axis is None else a, axis or 0, lambda i: i.repeat(repeats))
+
+
+@implements(np.tile)
+def tile(A: Tensor, reps: Any) -> Tensor:
+    counts = np.atleast_1d(reps).tolist()
+    x = A[(None,) * (len(counts) - A.ndim)].copy()
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = np.concatenate([x] * count, axis) if count > 1 else x
+    return x
+
+
+@implements(np.pad)
+def pad(array: Tensor, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Any:
+    x, widths = array.copy(), np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
+    for axis, width in enumerate(widths):
+        if any(width) and mode in ("edge", "reflect", "symmetric", "wrap"):
+            x = _reordered(x, axis, lambda order, width=width: np.pad(order, width, mode))
+        elif any(width) and mode != "constant":
+            raise TypeError(mistakes.unsupported(f"np.pad with mode={mode!r}"))
+        elif any(width):
+            rims = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in width]
+            ends = [[np.full_like(x, constant_values, shape=r)] if r[axis] else [] for r in rims]
+            x = np.concatenate([*ends[0], x, *ends[1]], axis)
+    return x

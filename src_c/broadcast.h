@@ -1,0 +1,40 @@
+/* The loop of the element-wise kernels whose operands broadcast, as in NumPy. */
+#ifndef FASTNN_BROADCAST_H
+#define FASTNN_BROADCAST_H
+
+#include "matrix.h"
+
+/* Walks down an operand's rows. It starts again after the last, and a single column fills a row. */
+typedef struct {
+    const real *at, *first, *end;
+    ptrdiff_t stride, step;
+} Walk;
+
+INLINE Walk walk_of(Matrix M, Matrix out) {
+    return (Walk){M.data, M.data, M.data + M.rows * M.stride, M.stride, M.columns == out.columns};
+}
+
+INLINE const vec *next_row(Walk *w, vec *filled) {
+    const real *values = w->at;
+    w->at = values + w->stride == w->end ? w->first : values + w->stride;
+    if (w->step) return (const vec *)values;
+    *filled = splat(values[0]);
+    return filled;
+}
+
+/* out = formula(X, Y, Z). Its padding gets zeros, as 0/0 or log 0 there would reach later sums. */
+INLINE void each_broadcast(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, Matrix Z,
+                           Matrix out) {
+    const ptrdiff_t last = whole_vectors(out.columns) - 1, tail = out.columns - last * LANES;
+    Walk xs = walk_of(X, out), ys = walk_of(Y, out), zs = walk_of(Z, out);
+    for (ptrdiff_t i = 0; i < out.rows; i++) {
+        vec filled[3], *target = row(out, i);
+        const vec *x = next_row(&xs, filled), *y = next_row(&ys, filled + 1);
+        const vec *z = next_row(&zs, filled + 2);
+        for (ptrdiff_t j = 0; j < last; j++, x += xs.step, y += ys.step, z += zs.step)
+            target[j] = formula(*x, *y, *z);
+        target[last] = first_lanes(formula(*x, *y, *z), tail);
+    }
+}
+
+#endif
