@@ -97,7 +97,7 @@ def silu(x: Any) -> Any:
     return activations.silu_forward(symbol_of(x))
 
 
-def _offset(x: Tensor, axis: Any) -> Tensor:
+def _offset(x: Tensor, axis: Any) -> Any:
     """What to take off x, so that its exponentials do not overflow."""
     top = stop_gradient(x.max(axis, keepdims=True))
     return np.where(np.isinf(top), 0, top)

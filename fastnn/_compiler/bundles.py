@@ -57,12 +57,12 @@ def bundle_if_narrow(plan: Planner, nodes: list[Node]) -> dict[Op, Callable[...,
 
 def _can_be_bundled(plan: Planner, node: Node) -> bool:
     operands = [x for x in node.inputs + node.outputs if x]
-    batches = [x.shape for x in operands if x.batched]
-    if not batches:
+    shapes = [x.shape for x in operands if x.batched]
+    if not shapes:
         return node.op not in LOWERINGS
-    if any(len(shape) != 2 or shape[0] != plan.graph.rows for shape in batches):
+    if any(len(shape) != 2 or shape[0] != plan.graph.rows for shape in shapes):
         return False
-    are_alike = len(batches) == len(operands) and len(set(batches)) == 1
+    are_alike = len(shapes) == len(operands) and len(set(shapes)) == 1
     return node.op in (*LOWERINGS, batches.gather_in_python) or (node.op.elementwise and are_alike)
 
 

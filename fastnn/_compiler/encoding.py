@@ -48,5 +48,5 @@ def _numbers(call: Call) -> list[float]:
         if kind == "window":
             numbers += [getattr(value, field) for field in FACTS.WINDOW_FIELDS]
         else:
-            numbers.append(float(value) if kind == "fraction" else int(value))
+            numbers.append(float(value) if kind == "fraction" else int(value) % 2**64)
     return numbers

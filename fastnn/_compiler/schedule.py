@@ -92,7 +92,7 @@ class Schedule:
         splits: Split | tuple[Split, ...],
         *operands: Matrix | None,
         work: float = 0.0,
-        like: Matrix | None = None,
+        like: Any = None,
         **settings: Any,
     ) -> None:
         """Schedules a call with the split that lets it run first.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .symbol import Shape
 
 Leaf = TypeVar("Leaf")
-Tree = Leaf | dict[str, Leaf]
+Tree: TypeAlias = Leaf | dict[str, Leaf]
 Shapes = Shape | dict[str, Shape]
 
 

@@ -125,4 +125,5 @@ cos: Op = function_op(np.cos, lambda d, A, out: negative(multiply(d, sin(A))))
 absolute: Op = function_op(np.absolute, lambda d, A, out: multiply(d, sign(A)))
 
 # These are flat wherever they have a slope.
-less, equal, sign, floor = map(function_op, (np.less, np.equal, np.sign, np.floor))
+sign: Op = function_op(np.sign)
+less, equal, floor = map(function_op, (np.less, np.equal, np.floor))

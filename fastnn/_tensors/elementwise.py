@@ -106,7 +106,7 @@ def where(condition: Any, *choices: Any) -> Symbol:
 @implements(np.power)
 def power(base: Any, exponent: Any) -> Any:
     """Small whole powers are products, which are far faster."""
-    n = exponent if isinstance(exponent, int | float | np.number) else None
+    n: Any = exponent if isinstance(exponent, int | float | np.number) else None
     if n is not None and -8 <= n < 0 and (n == -0.5 or n == int(n)):
         return 1 / Tensor(power(base, -n))
     if n == 0.5:

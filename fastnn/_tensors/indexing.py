@@ -66,7 +66,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     x = symbol_of(arr)
     axis = shaping.axis_in(axis, len(x.shape))
     wanted = Tensor(_valid_indices(indices, x.shape[axis], axis))
-    values = np.expand_dims(np.moveaxis(Tensor(x), axis, -1), axis)
+    values = Tensor(x).moveaxis(axis, -1).expand_dims(axis)
     return np.where(wanted[..., None] == np.arange(values.shape[-1]), values, 0).sum(axis=-1)
 
 
@@ -150,7 +150,7 @@ def _picked(x: Symbol, indices: dict[int, Symbol], are_together: bool) -> Symbol
 # These only move values along one axis, so NumPy can say where each goes.
 
 
-def _reordered(a: Tensor, axis: Any, reorder: Any) -> Tensor:
+def _reordered(a: Tensor, axis: Any, reorder: Any) -> Any:
     return np.take(a, reorder(np.arange(a.shape[shaping.axis_in(axis, a.ndim)])), axis)
 
 
@@ -161,19 +161,19 @@ def flip(m: Tensor, axis: Any = None) -> Symbol:
 
 
 @implements(np.roll)
-def roll(a: Tensor, shift: int, axis: int | None = None) -> Tensor:
+def roll(a: Tensor, shift: int, axis: int | None = None) -> Any:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
     return _reordered(a, axis, lambda order: np.roll(order, operator.index(shift)))
 
 
 @implements(np.repeat)
-def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Any:
     return _reordered(a.ravel() if axis is None else a, axis or 0, lambda i: i.repeat(repeats))
 
 
 @implements(np.tile)
-def tile(A: Tensor, reps: Any) -> Tensor:
+def tile(A: Tensor, reps: Any) -> Any:
     counts = np.atleast_1d(reps).tolist()
     x = A[(None,) * (len(counts) - A.ndim)].copy()
     for axis, count in enumerate(counts, x.ndim - len(counts)):
@@ -182,7 +182,7 @@ def tile(A: Tensor, reps: Any) -> Tensor:
 
 
 @implements(np.pad)
-def pad(array: Tensor, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Any:
+def pad(array: Tensor, pad_width: Any, mode: Any = "constant", constant_values: float = 0) -> Any:
     x, widths = array.copy(), np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
     for axis, width in enumerate(widths):
         if any(width) and mode in ("edge", "reflect", "symmetric", "wrap"):

@@ -13,7 +13,7 @@ from .._ops.arithmetic import broadcast_shape
 from .._ops.moving import transpose
 from .batch_axis import aligned, unbatched, with_shape
 from .shaping import spread
-from .tensor import Tensor, implements, symbol_of
+from .tensor import implements, symbol_of
 
 
 def _before_swapping(x: Symbol) -> tuple[Symbol, bool]:
@@ -57,5 +57,5 @@ def dot(a: Any, b: Any) -> Any:
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Tensor:
+def outer(a: Any, b: Any) -> Any:
     return np.ravel(a)[:, None] * np.ravel(b)[None, :]

@@ -48,25 +48,25 @@ def total(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fa
 
 
 @implements(np.mean)
-def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     return a.sum(axis, keepdims=keepdims) / _count(a, axis)
 
 
 @implements(np.var)
 def variance(
     a: Tensor, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
-) -> Tensor:
+) -> Any:
     squares = np.square(a - a.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
     return squares / (_count(a, axis) - ddof if ddof else _count(a, axis))
 
 
-def _root(squares: Tensor) -> Tensor:
+def _root(squares: Tensor) -> Any:
     """At 0 the slope is taken to be 0, so that equal rows do not end in NaN."""
     return np.where(squares, np.sqrt(np.where(squares, squares, 1)), 0)
 
 
 @implements(np.std)
-def deviation(a: Tensor, axis: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+def deviation(a: Tensor, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
     return _root(variance(a, axis, **options))
 
 
@@ -76,7 +76,7 @@ def largest(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Symbol:
 
 
 @implements(np.min, np.amin)
-def smallest(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def smallest(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
     return (
         np.all(a, axis, keepdims=keepdims)
         if a.dtype == bool
@@ -89,7 +89,7 @@ implements(np.all)(lambda a, axis=None, **options: ~(a == 0).max(axis, **options
 
 
 @implements(np.argmax)
-def argmax(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def argmax(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Any:
     """The first position that holds the maximum, or NaN."""
     if axis is None:
         return argmax(a.ravel(), 0).reshape((1,) * a.ndim * keepdims)
@@ -103,7 +103,7 @@ implements(np.argmin)(lambda a, axis=None, **options: argmax(-a, axis, **options
 
 
 @implements(np.linalg.norm)
-def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     is_vector = len(_axes(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
         return _root(np.square(x).sum(axis, keepdims=keepdims))
@@ -118,7 +118,7 @@ def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
 
 @implements(np.prod)
-def product(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def product(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     """Half is multiplied by half until one is left, so a zero needs no special care."""
     axes, x = _axes(a, axis), a.copy()
     for i in axes:
@@ -130,7 +130,7 @@ def product(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = 
 
 
 @implements(np.cumsum)
-def running_sum(a: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
+def running_sum(a: Tensor, axis: int | None = None, dtype: Any = None) -> Any:
     """Each pass doubles the number of terms that a position holds."""
     x, reach = a.ravel() * 1 if axis is None else a * 1, 1
     axis = axis_in(axis or 0, x.ndim)
@@ -142,7 +142,7 @@ def running_sum(a: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor
 
 
 @implements(np.diff)
-def differences(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
+def differences(a: Any, n: int = 1, axis: int = -1) -> Any:
     for _ in range(n):
         a = np.split(a, [1], axis)[1] - np.split(a, [-1], axis)[0]
     return a.copy()

@@ -37,7 +37,7 @@ def total_over_rows(
             f"a RowLoss must give one value for each row, of shape ({rows},), but it gave "
             f"{f'shape {shape}' if shape is not None else repr(result)}. {cure}"
         )
-    losses = Tensor(batched(symbol_of(as_tensor(result).reshape(-1, 1))))
+    losses: Any = Tensor(batched(symbol_of(as_tensor(result).reshape(-1, 1))))
     if weights is not None:  # a row of weight 0 counts for nothing, even if its loss has overflowed
         losses = np.where(Tensor(weights), losses * Tensor(weights), 0)
     return symbol_of(losses.sum())

@@ -167,7 +167,7 @@ class Predictor:
 
     def _in_precision(self, X: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return X.astype(self.network.dtype, order="C", copy=self.network.backend != "native")
+            return X.astype(self.network.dtype, order="C")
 
     def _unusable(self, out: np.ndarray) -> np.ndarray:
         """A user's layer may mean its infinities, as masked logits for one."""

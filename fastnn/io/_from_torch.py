@@ -145,6 +145,8 @@ class _Converter:
                     continue
                 if order is not None and type(module) in (extra.Concat, extra.Residual):
                     raise ValueError("branches cannot follow the Flatten of an image")
+                if type(module) is nn.Linear and is_image(shape):
+                    raise ValueError("it needs flat rows: an image's last axis differs here")
                 layer = self._layer(module, shape, before, after)
                 out = plan_shapes([layer], shape)
                 self._take_weights(module, layer, order)

@@ -47,7 +47,8 @@ def _write_layers(model: Sequential) -> Writer:
     with Recording(model.dtype, 1, training=False) as graph:
         x = graph.input(model.input_shape or ())
         graph.members = {id(layer): layer for layer in walk(model.layers)}
-        graph.kept.add(out := graph.forward(model.layers, x))
+        out: Any = graph.forward(model.layers, x)
+        graph.kept.add(out)
     nodes = graph.work()
     weights = {t: t.array for node in nodes for t in node.inputs if t and t.array is not None}
     if (size := sum(array.nbytes for array in weights.values())) > LARGEST_FILE:

@@ -62,8 +62,9 @@ def _call_on_tensor(layer: Layer, x: Symbol, training: bool | None, recording: R
     is_plain = not (layer._has_weights or layer._is_handwritten or layer._sublayers())
     if not (is_member or is_plain or layer._built):
         raise ValueError(
-            f"{layer!r} belongs to no model, so it has no weights. Make it in a module's __init__ "
-            "or build, and keep it on self, perhaps in a list or dict; then build or fit the model"
+            f"{layer!r} has no weights, as it is in no built model. In a module, make it in "
+            "__init__ or build and keep it on self, perhaps in a list or dict. To run it alone, "
+            f"use Sequential([{layer!r}]).predict"
         )
     could_be_batch = len(x.shape) > 1 and x.shape[0] % recording.rows == 0
     x = batched(x) if could_be_batch and (recording.is_pinned or not recording.members) else x

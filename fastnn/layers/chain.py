@@ -95,7 +95,7 @@ def plan_shapes(
     rows: int = TRIAL_ROWS,
     dtype: Any = np.float32,
     adopt: Callable[[], None] = lambda: None,
-) -> Shapes:
+) -> Any:
     """Tells each layer the shape of its input, and returns that of the last output.
 
     `adopt` is called whenever a module's `build` may have added layers.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 __all__: list[str] = []  # nothing here is public
@@ -60,7 +62,8 @@ def look_up(A: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
 def add_at(d: np.ndarray, indices: np.ndarray, axis: int, shape: Shape) -> np.ndarray:
     """Zeros, with each of d's values added in where `look_up` would find it."""
     out = np.zeros(shape, d.dtype)
-    np.add.at(out, (slice(None),) * axis + (indices.astype(np.intp),), d)
+    places: Any = (slice(None),) * axis + (indices.astype(np.intp),)
+    np.add.at(out, places, d)
     return out
 
 

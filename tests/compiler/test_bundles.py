@@ -18,7 +18,7 @@ from op_cases import Recorded, draw
 import fastnn as nn
 from fastnn._compiler import bundles, program
 from fastnn._graph.reverse import backpropagate
-from fastnn._ops.moving import add
+from fastnn._ops.moving import total
 from fastnn.layers.chain import walk
 
 NETWORKS = {
@@ -164,5 +164,5 @@ def test_a_bias_gets_its_gradient_without_the_weights():
     upstream = np.random.default_rng(0).normal(size=(400, 3))
     with Recorded(case) as graph:
         Z, b = case.op(*graph.inputs), graph.inputs[2]
-        db = backpropagate(graph, Z, graph.given(upstream), [b], add)[b]
+        db = backpropagate(graph, [(Z, graph.given(upstream))], [b], total)[b]
     assert_allclose(graph.results([Z, db])[1], upstream.sum(axis=0))

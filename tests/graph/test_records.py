@@ -24,7 +24,7 @@ WINDOW = {"window": Window.over((7, 5), 3, (2, 1), "valid")}
         ("mse_loss", [(5, 2), (5, 2), (5, 1)], {}, [(), (5, 2)]),
         ("convolve", [(2, 7, 5, 4), (6, 3, 3, 4), None], WINDOW, [(2, 3, 3, 6)]),
         ("average_pool_gradient", [(2, 3, 3, 4)], WINDOW, [(2, 7, 5, 4)]),
-        ("concatenate", [(5, 1), (5, 2), (5, 4)], {}, [(5, 7)]),
+        ("concatenate", [(5, 1), (5, 2), (5, 4)], {"axis": 1}, [(5, 7)]),
     ],
 )
 def test_the_shapes_of_the_outputs(name, given, settings, expected):
@@ -48,8 +48,8 @@ MISFITS = {
     "var must have shape (5, 1), to fit Z, not (4, 1)": (
         ("layernorm_backward", [(5, 3), (5, 3), (3,), (5, 1), (4, 1)], {})
     ),
-    "rows of shape (2, 3) cannot take the shape (7,)": ("reshape", [(5, 2, 3)], {"shape": (7,)}),
-    "may differ only in the last axis": ("concatenate", [(5, 2, 3), (5, 4, 3)], {}),
+    "rows of shape (2, 3) cannot take the shape (7,)": ("reshape", [(5, 2, 3)], {"shape": (5, 7)}),
+    "may differ only in the last axis": ("concatenate", [(5, 2, 3), (5, 4, 3)], {"axis": 2}),
 }
 
 
@@ -62,7 +62,7 @@ def test_a_misfit_is_named(message):
 
 def test_only_outputs_with_samples_are_batches():
     with Graph(np.dtype("float32"), 5, training=True) as graph:
-        vector = Symbol((3,), batched=False)
+        vector = Symbol((3,))
         outputs = OPS["batchnorm_forward"](graph.input((3,)), vector, vector, eps=0.1)
         assert [x.batched for x in outputs] == [True, False, False]
         assert not OPS["tanh_forward"](vector).batched

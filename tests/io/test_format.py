@@ -102,7 +102,7 @@ BAD_FILES = {
     "newer": (edited(["format_version"], 3), "newer format version 3.*upgrade"),
     "no seed": (edited(["seed"], None), "seed must be a whole number"),
     "huge layer": (edited(["layers", -1, "settings", "units"], 10**9), "gives shape"),
-    "huge input": (edited(["input_shape"], [6, 6, 10**9]), "weights are for inputs of shape"),
+    "huge input": (edited(["input_shape"], [6, 6, 10**9]), "weights of .* are for inputs of shape"),
     "many moments": (edited(["moments"], 10**9), "its optimizer keeps 2"),
     "endless schedule": (
         edited(["optimizer", "settings", "lr", "settings", "steps"], 10**400),

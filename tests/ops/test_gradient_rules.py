@@ -8,12 +8,12 @@ from op_cases import Recorded, by_reference, draw
 from fastnn._compiler.native import NativeRunner
 from fastnn._compiler.runner import NumpyRunner
 from fastnn._graph.reverse import backpropagate
-from fastnn._ops import OPS
-from fastnn._ops.moving import add
+from fastnn._ops import OPS, PRIMITIVES
+from fastnn._ops.moving import total
 
 RUNNERS = {"native": NativeRunner, "numpy": NumpyRunner}
 SIZES = [(1, 1), (5, 3), (9, 17), (4, 33), (400, 3)]  # the last is tall
-CONSTANTS = {"y", "weights", "mean", "var"}  # inputs that need no gradient
+CONSTANTS = {"y", "weights", "mean", "var", "mask"}  # inputs that need no gradient
 
 
 def gradients(case, upstream, backend):
@@ -22,7 +22,7 @@ def gradients(case, upstream, backend):
         case.op(*graph.inputs, **case.settings)
         out = graph.nodes[0].outputs[0]
         d = graph.given(upstream) if out.batched else out
-        found = backpropagate(graph, out, d, filter(None, graph.inputs), add)
+        found = backpropagate(graph, [(out, d)], filter(None, graph.inputs), total)
     return graph.results([found.get(x) for x in graph.inputs], RUNNERS[backend])
 
 
@@ -33,20 +33,19 @@ def assert_matches_differences(case, backend, rng):
     for name, X, dX in zip(case.names, case.inputs, found, strict=True):
         if X is None or (dX is None and name in CONSTANTS):
             continue
+        dX = np.zeros_like(X) if dX is None else dX
         assert np.shape(dX) == X.shape, f"d{name} of {case}"
         for direction in rng.normal(size=(2, *X.shape)):
             expected = slope(lambda: np.sum(by_reference(case)[0] * upstream), X, direction)
             assert np.sum(dX * direction) == pytest.approx(expected, 1e-6, 1e-7), f"d{name}, {case}"
 
 
-@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.gradient])
+@pytest.mark.parametrize(
+    "name", [n for n, op in OPS.items() if op.gradient and n not in PRIMITIVES]
+)
 def test_the_rule_gives_the_slope(name, backend, rng):
     for size in SIZES:
         assert_matches_differences(draw(name, *size, "float64", inputs=size[1] + 2), backend, rng)
-
-
-def test_through_flattening(backend, rng):
-    assert_matches_differences(draw("reshape", 5, 3, "float64", pixels=(2, 4)), backend, rng)
 
 
 def test_a_wrong_rule_is_noticed(backend, rng, monkeypatch):

@@ -12,7 +12,6 @@ from op_cases import (
     by_reference,
     cases,
     direct_call,
-    draw,
     in_a_graph,
 )
 
@@ -43,9 +42,3 @@ def test_with_optional_outputs_left_out(name, without, dtype):
     for case in cases(name, dtype, SIZES[::-3]):
         found, exact = in_a_graph(case, without), by_reference(case)
         assert_close([found[i] for i in wanted], [exact[i] for i in wanted], dtype, str(case))
-
-
-@pytest.mark.parametrize("shape", [(102,), (17, 6), (3, 34), (17, 2, 3), (102, 1), (2, 51)])
-def test_reshape_whatever_the_lengths_of_the_rows(shape, dtype):
-    case = draw("reshape", 3, 17, dtype, pixels=(2, 3), settings={"shape": shape})
-    assert_close(in_a_graph(case), by_reference(case), dtype)

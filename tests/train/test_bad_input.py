@@ -165,7 +165,7 @@ IMPOSSIBLE = {
     "no optimizer yet": lambda: after_forward().step(),
     r"output had \(60, 3\)": lambda: after_forward().backward(X),
     "dout holds NaN": lambda: after_forward().backward(np.full((60, 3), np.nan)),
-    r"Flatten\(\) before it": lambda: built(nn.Dense(3)),
+    "cannot take the shape": lambda: built(nn.Reshape((5, -1))),
     "mse needs flat outputs": lambda: built(nn.ReLU()).fit(
         *[np.ones((1, 8, 8, 3))] * 2, loss="mse"
     ),
