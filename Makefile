@@ -21,8 +21,9 @@ playground: build $(VENV)/has-notebook
 lessons: build $(VENV)/has-notebook
 	"$(BIN)/python" -m jupyterlab --notebook-dir . $(JUPYTER_ARGS) notebooks/01_bias_and_variance.ipynb
 
-notebooks: $(VENV)/has-lessons
+notebooks: build $(VENV)/has-lessons
 	"$(BIN)/python" docs/write_notebooks.py
+	"$(BIN)/python" docs/write_worksheet.py
 
 test: export FASTNN_BUILDS ?= default,portable512
 test: build $(VENV)/has-test $(VENV)/has-lessons

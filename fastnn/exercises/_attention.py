@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.tensor import Shape
+from .._graph.symbol import Shape
 from ..layers import Layer
 from ._comparing import Expected, Outputs, rule
 from ._feedback import Finding
@@ -24,8 +24,9 @@ The softmax runs over the keys, so each query's weights add up to 1. It must not
 the scores are in the thousands. If causal, position i sees positions 0 to i, and no later one.
 K.T would reverse all three axes: use K.swapaxes(-1, -2).
 
-The layer gets Q, K and V side by side, as a Dense(3 * d) before it gives them. Its backward
-returns dQ, dK and dV side by side. A plain function of (Q, K, V, causal) is also accepted.
+The layer gets Q, K and V side by side, as a Dense(3 * d) before it gives them. A Module needs
+no backward. For more work, inherit from nn.Layer and write one that returns dQ, dK and dV side
+by side. A plain function of (Q, K, V, causal) is also accepted.
 """
 
 SKELETON = """
@@ -34,7 +35,7 @@ import numpy as np
 import fastnn as nn
 
 
-class MyAttention(nn.Layer):
+class MyAttention(nn.Module):
     def __init__(self, causal=False):
         self.causal = causal
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..layers import Layer
-from ..layers.base import BuiltIn
 from ..model import Sequential
 from ._comparing import rule
 from ._feedback import Finding, WrongForm
@@ -79,7 +78,7 @@ class Bench:
     def __init__(self, layer: Layer, shape: tuple[int, ...]) -> None:
         self.layer, self.loans = layer, Loans()
         self.model = Sequential([layer], seed=0, dtype="float64").build(shape)
-        if not isinstance(layer, BuiltIn):
+        if layer._is_handwritten:  # the others never see an array
             self._lend_to("forward")
             self._lend_to("backward")
 

@@ -1,6 +1,7 @@
 """Right answers as source text, so that a test can make one slip in them."""
 
 import linecache
+import re
 
 import numpy as np
 
@@ -128,11 +129,20 @@ def defined_by(source):
     return list(namespace.values())[-1]
 
 
-def answer(name, *edits):
+def as_module(source):
+    """Without its backward pass, and what it kept for that."""
+    source = source.partition("    def backward")[0].replace("nn.Layer", "nn.Module")
+    source = source.replace("self.rng.random(A.shape)", "nn.functional.uniform_like(A)")
+    states = r'self.add_state("running_mean", \1); self.add_state("running_var", \2)'
+    source = re.sub(r"self.running_mean, self.running_var = (.*), (.*)", states, source)
+    return re.sub(r"self\.(A|Z|M|r|Z_norm|kept)\b", r"\1", source)
+
+
+def answer(name, *edits, module=False):
     """The right answer, with each edit "old => new" made in it."""
     source = SOURCES[name]
     for edit in edits:
         old, new = edit.split(" => ")
         assert old in source, old
         source = source.replace(old, new)
-    return defined_by(source)
+    return defined_by(as_module(source) if module else source)

@@ -49,6 +49,17 @@ def test_the_compiled_layers_pass_under_any_spelling(name, built_in):
     assert check(name, built_in)
 
 
+@pytest.mark.parametrize("name", ["dense", "dropout", "batch_norm", "attention"])
+def test_a_module_passes_without_a_backward(name):
+    feedback = check(name, answer(name, module=True))
+    assert feedback, feedback
+
+
+def test_an_exception_in_a_module_is_shown_with_the_students_line():
+    error = check("attention", answer("attention", "P @ V => P @ V[:, :2]", module=True)).error
+    assert error.startswith("Answer.forward stopped at line 15:\n    return P @ V[:, :2]\n")
+
+
 def test_pytorchs_attention_passes_as_a_function():
     torch = pytest.importorskip("torch")
 

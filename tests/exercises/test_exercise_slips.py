@@ -170,6 +170,23 @@ def test_a_slip_is_found_and_explained(name, outputs, phrase, edits):
     assert phrase in feedback.wrong[outputs[0]], feedback
 
 
+@pytest.mark.parametrize(
+    ("name", "output", "phrase", "edit"),
+    [
+        ("dense", "Z", "W is transposed", "self.W.T => self.W"),
+        ("dropout", "mask", "probability of keeping", ">= => <"),
+        ("batch_norm", "running_var", "unbiased", " * m / (m - 1) =>  "),
+        ("attention", "out", "not divided by √d", " / np.sqrt(d) =>  "),
+        ("attention", "causal out", "see itself", "time, dtype => time, k=-1, dtype"),
+        ("attention", "large scores", "overflows", " - S.max(axis=-1, keepdims=True) =>  "),
+        ("attention", "dV", "all zeros", "P @ V => P @ nn.functional.stop_gradient(V)"),
+    ],
+)
+def test_a_slip_in_a_module_is_explained_too(name, output, phrase, edit):
+    feedback = check(name, answer(name, edit, module=True))
+    assert not feedback and phrase in feedback.wrong.get(output, ""), feedback
+
+
 def test_two_slips_in_one_output_are_both_named():
     edits = "var(axis=0) => var(0, ddof=1)", "np.sqrt(var + self.eps) => (var**0.5 + self.eps)"
     said = check("batch_norm", answer("batch_norm", *edits)).wrong["out"]

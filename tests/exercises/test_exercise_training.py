@@ -1,6 +1,7 @@
 """Answers that pass train among the compiled layers, and end where the built-in ones do."""
 
 import numpy as np
+import pytest
 from exercise_answers import answer
 
 import fastnn as nn
@@ -24,8 +25,10 @@ def assert_same_and_trained(own, built_in):
     assert abs(own.predict(X) - network().predict(X)).max() > 0.1
 
 
-def test_dense_batch_norm_and_adam_match_the_built_in_ones():
-    own, built_in = network(answer("dense"), answer("batch_norm")), network()
+@pytest.mark.parametrize("module", [False, True])
+def test_dense_batch_norm_and_adam_match_the_built_in_ones(module):
+    own = network(answer("dense", module=module), answer("batch_norm", module=module))
+    built_in = network()
     own.fit(X, y, optimizer=answer("adam")(0.01), regularizer=nn.L2(0.5), **FIT)
     built_in.fit(X, y, optimizer=nn.Adam(0.01), regularizer=nn.L2(0.5), **FIT)
     assert_same_and_trained(own, built_in)
@@ -55,3 +58,21 @@ def test_dropout_shrinks_weights_as_the_built_in_one_does():
             X, target, loss="mse", optimizer=optimizer, epochs=500, batch_size=96, verbose=False
         )
         np.testing.assert_allclose(model.layers[1].W[0], ridge, atol=0.1)
+
+
+@pytest.mark.parametrize("module", [False, True])
+def test_attention_trains_as_pytorchs_does(module):
+    torch = pytest.importorskip("torch")
+    x, wanted = np.split(np.random.default_rng(0).normal(size=(8, 5, 6)), 2, axis=-1)
+    layers = [nn.Dense(9), answer("attention", module=module)(causal=True), nn.Flatten()]
+    model = nn.Sequential(layers, seed=0, dtype="float64").build((5, 3))
+    W, b = (torch.tensor(p.copy(), requires_grad=True) for p in layers[0].parameters.values())
+    optimizer = torch.optim.SGD([W, b], lr=0.5)
+    for _ in range(10):
+        optimizer.zero_grad()
+        QKV = (torch.tensor(x) @ W.T + b).chunk(3, dim=-1)
+        out = torch.nn.functional.scaled_dot_product_attention(*QKV, is_causal=True)
+        (out - torch.tensor(wanted)).square().mean().backward()
+        optimizer.step()
+    model.fit(x, wanted.reshape(8, -1), loss="mse", optimizer=nn.SGD(0.5), epochs=10, verbose=False)
+    np.testing.assert_allclose(layers[0].W, W.detach(), atol=1e-10)
