@@ -13,7 +13,7 @@ class Answer(nn.Layer):
         self.units = units
 
     def build(self, input_shape):
-        W = self.rng.normal(size=(self.units, input_shape[0]))
+        W = self.rng.normal(size=(self.units, input_shape[0])) / input_shape[0] ** 0.5
         self.add_parameter("W", W, penalized=True)
         self.add_parameter("b", np.zeros(self.units))
 
