@@ -1,10 +1,12 @@
 """PyTorch: fused optimizers, sliced tensors, channels-last images, no data loader."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bench.networks import Network
 
@@ -96,17 +98,25 @@ def compiled_step(loss_of: Step, parameters: list[torch.Tensor], network: Networ
     return torch.compile(step, fullgraph=True, dynamic=False, options={"cpp_wrapper": True})
 
 
-def epoch_loop(step: Step, X: np.ndarray, y: np.ndarray, batch: int) -> Callable[[int], float]:
-    rows, targets = torch.from_numpy(X), torch.from_numpy(y)
+def _rows_of(part: Any, chosen: torch.Tensor) -> Any:
+    if isinstance(part, dict):
+        return {name: _rows_of(tensor, chosen) for name, tensor in part.items()}
+    if part is None:
+        return None
+    rows = part.index_select(0, chosen)
+    return rows.permute(0, 3, 1, 2) if rows.ndim == 4 else rows
+
+
+def epoch_loop(step: Step, X: Any, y: Any, batch: int) -> Callable[[int], float]:
+    """X may be a dict of arrays, and y may be None."""
+    inputs, targets = tree_map_only(np.ndarray, torch.from_numpy, (X, y))
+    rows = len(tree_leaves(inputs)[0])
 
     def fit(epochs: int) -> float:
         for _ in range(epochs):
             losses = []
-            for chosen in torch.randperm(len(rows)).split(batch):
-                inputs = rows.index_select(0, chosen)
-                if inputs.ndim == 4:
-                    inputs = inputs.permute(0, 3, 1, 2)
-                losses.append(step(inputs, targets.index_select(0, chosen)))
+            for chosen in torch.randperm(rows).split(batch):
+                losses.append(step(_rows_of(inputs, chosen), _rows_of(targets, chosen)))
         return torch.stack(losses).mean().item()
 
     return fit
