@@ -69,14 +69,15 @@ def _call_on_tensor(layer: Layer, x: Symbol, training: bool | None, recording: R
     could_be_batch = len(x.shape) > 1 and x.shape[0] % recording.rows == 0
     x = batched(x) if could_be_batch and (recording.is_pinned or not recording.members) else x
     was_training, changes = recording.training, len(recording.afterwards)
+    was_nested = recording.is_nested
     # A trained layer from elsewhere is a fixed function.
     with mode(training if is_member or is_plain else bool(training)) as now:
         try:
-            recording.training = now
+            recording.training, recording.is_nested = now, True
             with recording, tensors_for(None):
                 out = layer._recorded(recording.fork(x), recording)
         finally:
-            recording.training = was_training
+            recording.training, recording.is_nested = was_training, was_nested
     if not (is_member and was_training):
         del recording.afterwards[changes:]
     assert isinstance(out, Symbol)

@@ -103,14 +103,16 @@ class Module(Layer):
 
     def _recorded(self, x: Tree[Symbol], recording: Recording) -> Tree[Symbol]:
         """As a layer of the model itself."""
-        if type(self).__module__.startswith("fastnn."):  # it reads nothing but its settings
+        # One of ours reads nothing but its settings, and a nested one is part of a larger code.
+        if type(self).__module__.startswith("fastnn.") or recording.is_nested:
             return self._whole_pass(recording, x)
         return recording.run_users_code(self._whole_pass, x)
 
     def _whole_pass(self, recording: Recording, x: Tree[Symbol]) -> Tree[Symbol]:
         with tensors_for(recording), calling.mode(recording.training and not recording.measuring):
             out = self(each(Tensor, x))
-            calling.store_state(recording)
+            if not recording.is_nested:
+                calling.store_state(recording)
             for what, part in named(f"the output of {type(self).__name__}.forward", out).items():
                 _require_batch(what, part, recording.rows)
             if isinstance(out, dict) and not (out and all(isinstance(key, str) for key in out)):

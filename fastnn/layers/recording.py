@@ -54,6 +54,7 @@ class Recording(Graph):
         self.blamed: str | None = None  # the user's code that first made NaN or infinity
         self.users_code: list[UsersCode] = []
         self.counters: list[tuple[Layer, str]] = []  # numbers on `self` that a forward has changed
+        self.is_nested = False  # whether a layer that a module has called is being recorded
         self.held: dict[Any, Any] = {}  # by parameter; see calling.py
         # While shapes are planned: the layers met so far, and what to tell of new ones.
         self.planned: set[int] | None = None
