@@ -33,15 +33,26 @@ class Stateful:
     def update_state(self, **fields: Any) -> None:
         """Replaces these fields of the `State`, which the caller has checked.
 
-        An `input_shape` builds the model. An optimizer without `moments` is taken as in `fit`.
+        An optimizer without `moments` is taken as in `fit`.
         """
         self._network.guard.allow_change("the model")
         if "optimizer" in fields and "moments" not in fields:
             self._learner.use_optimizer(fields["optimizer"])
-        if "input_shape" in fields:
-            self._network.plan(fields["input_shape"])
-            self._network.build(fields["input_shape"])
         self._learner.take(self._learner.state()._replace(**fields))
+
+    @property
+    def planned_rows(self) -> int:
+        """A size of batch for which the built model is known to work."""
+        return self._network.planned_rows
+
+    def build_as_saved(self, input_shape: Any, rows: int, output_shape: Any = None) -> None:
+        """Given the `output_shape`, it trusts the layers' shapes and runs none of their code."""
+        network = self._network
+        network.output_shape = output_shape
+        if output_shape is None:
+            network.plan(input_shape, rows)
+        network.planned_rows = rows
+        network.build(input_shape)
 
     def take_snapshot(self, reuse: Snapshot | None = None) -> Snapshot:
         """A copy of all that training changes. `reuse` is an earlier one, which is overwritten."""

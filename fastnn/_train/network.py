@@ -32,6 +32,7 @@ class Network:
     store: Store  # once built
     input_names: Names = None
     output_names: Names = None
+    planned_rows = TRIAL_ROWS  # a module may work only for some sizes of batch
 
     def __init__(self, layers: Iterable[Layer], seed: int, dtype: np.dtype, backend: str) -> None:
         self.guard = Guard()
@@ -97,6 +98,7 @@ class Network:
         if self.input_shape is None:
             adopt = self.seed_own_layers if self.modules else lambda: None
             self.output_shape = plan_shapes(self.layers, input_shape, rows, self.dtype, adopt)
+            self.planned_rows = rows
         return self.output_shape
 
     def build(self, input_shape: Shapes) -> None:

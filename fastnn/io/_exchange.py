@@ -15,7 +15,7 @@ from ._format import placed
 def require_convertible(model: Sequential, target: str) -> None:
     if model.input_shape is None:
         raise ValueError("the model has no weights yet: fit it, or call model.build(input_shape)")
-    for place, layer in placed(model.layers):
+    for place, layer in placed(model.layers).items():
         if not isinstance(layer, BuiltIn):
             raise ValueError(
                 f"cannot convert {place} to {target}: {type(layer).__name__} is written in NumPy, "

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import initializers, layers, losses, optimizers, regularizers, schedules
-from ..layers import Layer
+from .. import functional, initializers, layers, losses, optimizers, regularizers, schedules
+from ..layers import Layer, Module
 
 FORMAT_VERSION = 2
 METADATA_KEY = "fastnn"  # the only one, as safetensors writes several in no fixed order
@@ -25,6 +25,10 @@ BUILT_IN: dict[str, type] = {
     if name not in ("Layer", "Loss", "Module", "Optimizer", "RowLoss")
 }
 
+# Likewise the only functions, such as a module keeps for its activation.
+FUNCTIONS: dict[str, Any] = {f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc)}
+FUNCTIONS |= {name: getattr(functional, name) for name in functional.__all__}
+
 ARRAY_TYPES = {"bool", "float16", "float32", "float64"} | {
     f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
@@ -34,13 +38,21 @@ def is_built_in(value: Any) -> bool:
     return BUILT_IN.get(type(value).__name__) is type(value)
 
 
-def placed(chain: Sequence[Layer], prefix: str = "layers") -> Iterator[tuple[str, Layer]]:
-    """Every layer, with the path to it from the model: "layers.3.branches.1.0"."""
-    for position, layer in enumerate(chain):
-        place = f"{prefix}.{position}"
-        yield place, layer
-        for number, branch in enumerate(vars(layer).get("_branches", ())):
-            yield from placed(branch, f"{place}.branches.{number}")
+def placed(chain: Sequence[Layer]) -> dict[str, Layer]:
+    """Every layer once, by the first path to it: "layers.3.branches.1.0.sublayers.norm"."""
+    found: dict[int, tuple[str, Layer]] = {}
+
+    def visit(prefix: str, layers: Any) -> None:
+        for key, layer in layers:
+            if id(layer) not in found:
+                found[id(layer)] = (place := f"{prefix}.{key}"), layer
+                for number, branch in enumerate(vars(layer).get("_branches", ())):
+                    visit(f"{place}.branches.{number}", enumerate(branch))
+                if isinstance(layer, Module):
+                    visit(f"{place}.sublayers", layer._named_sublayers().items())
+
+    visit("layers", enumerate(chain))
+    return dict(found.values())
 
 
 def checksum(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:

@@ -56,7 +56,7 @@ def _write_layers(model: Sequential) -> Writer:
     # A layer inside a branch is listed after the layer that holds it, so its place wins.
     places = {
         node.outputs[0]: place
-        for place, layer in placed(model.layers)
+        for place, layer in placed(model.layers).items()
         for node in graph.nodes_of(layer)
     }
 

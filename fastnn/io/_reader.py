@@ -14,30 +14,29 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import flag, not_negative, whole_number
+from .._checks import not_negative, whole_number
 from .._graph.symbol import Shape
+from .._graph.trees import each
 from .._train.metrics import name_metrics
 from .._train.store import Progress, SetAside, flattened
 from ..history import History
-from ..layers import Inception, Layer, Residual
-from ..layers.base import BuiltIn
-from ..layers.branches import Branching
-from ..layers.chain import plan_shapes
+from ..layers import Layer
+from ..layers.chain import TRIAL_ROWS, plan_shapes
 from ..layers.parameter import Parameter
-from ..layers.state import ABSENT, FIELDS, notes_on
 from ..losses import as_loss
 from ..model import Sequential
 from ..optimizers import Optimizer, Schedule, as_optimizer
 from ..regularizers import check_regularizer
-from ._format import BUILT_IN, checksum, placed, require_sound
+from ._format import checksum, require_sound
+from ._layer_reader import LayerReader, read_shapes
 from ._migration import upgraded
-from ._values import ValueReader, require_keys, set_state
+from ._values import require_keys
 
 MOST_MOMENTS = 64
 MOST_STEPS = 2**50  # counts pass through doubles, with a seed added
 
 
-class ModelReader(ValueReader):
+class ModelReader(LayerReader):
     """`shapes` come from the file's header, and `fetch` reads one array."""
 
     def __init__(
@@ -51,7 +50,6 @@ class ModelReader(ValueReader):
         super().__init__(self._array, named)
         self.shapes, self.fetch, self.pickled = shapes, fetch, pickled
         self.arrays: dict[str, np.ndarray] = {}
-        self.entries: dict[str, dict[str, Any]] = {}  # each layer's, by place
         self.weights: dict[str, Parameter] = {}
 
     def read_into(self, model: Sequential, written: dict[str, Any]) -> Sequential:
@@ -59,18 +57,17 @@ class ModelReader(ValueReader):
         description = upgraded(written, self._array)
         options = {name: description[name] for name in ("dtype", "backend")}
         seed = whole_number("seed", description["seed"], 0)
-        Sequential.__init__(
-            model, self._chain(description["layers"], "layers"), seed=seed, **options
-        )
-        layers = dict(placed(model.layers))
-        for place, layer in layers.items():  # after all exist, as an attribute may be a layer
-            self._restore_layer(layer, self.entries[place], place)
+        chain, layers = self.layers(description["layers"])
+        for place, layer in layers.items():
+            for name, parameter in layer._parameters.items() if layer._built else ():
+                self._expect(f"{place}.{name}", parameter.shape)
+                self.weights[f"{place}.{name}"] = parameter
+        Sequential.__init__(model, chain, seed=seed, **options)
         state = self._settings(description)
 
         built = description["input_shape"] is not None
         if built:
-            shape = _shape("input_shape", description["input_shape"])
-            _require_fitting(model, shape, layers)
+            form = self._form(model, description, layers)
         elif state["optimizer"] is not None or description["moments"] or description["progress"]:
             raise ValueError("it has been trained, yet has no input_shape")
         moments = self._expect_moments(state["optimizer"], description["moments"])
@@ -80,8 +77,8 @@ class ModelReader(ValueReader):
         self._read_weights(written, [*moments, averages], model.dtype if built else None)
         parameters = list(self.weights.values())
         if built:
-            with _shapes_as_recorded(layers.values()):
-                model.update_state(input_shape=shape)
+            model.build_as_saved(*form)
+            state["input_shape"] = model.input_shape
             state["progress"] = _progress(description["progress"], list(self.weights))
             state["set_aside"] = tuple(
                 SetAside(parameters.index(p), self.arrays[name], np.array(p.value.array))
@@ -94,62 +91,26 @@ class ModelReader(ValueReader):
         model.update_state(**state)
         return model
 
-    def _chain(self, entries: Any, prefix: str) -> tuple[Layer, ...]:
-        if not isinstance(entries, list):
-            raise ValueError(f"{prefix} is not a list of layers")
-        return tuple(self._layer(entry, f"{prefix}.{i}") for i, entry in enumerate(entries))
-
-    def _layer(self, entry: dict[str, Any], place: str) -> Layer:
-        kind: Any
-        if "custom" in entry:
-            kind = self.users_class(entry["custom"], Layer)
-        elif not issubclass(kind := BUILT_IN.get(entry["class"], object), Layer):
-            raise ValueError(f"{place} is a {entry['class']!r}, which is no layer of this fastnn")
-        layer = self.seen[place] = Layer.__new__(kind)
-        self.entries[place] = entry
-        require_keys(place, entry["settings"], set(kind._checks))
-        for name, setting in entry["settings"].items():  # assigning checks each
-            Layer.__setattr__(layer, name, self.value(setting, f"{place}.{name}"))
-        if kind is Inception:
-            vars(layer)["_description"] = str(entry["shown_as"])
-        if isinstance(layer, Branching):
-            branches = entry["branches"]
-            if not branches or (isinstance(layer, Residual) and len(branches) != 2):
-                raise ValueError(f"{place} has the wrong number of branches")
-            vars(layer)["_branches"] = tuple(
-                self._chain(branch, f"{place}.branches.{i}") for i, branch in enumerate(branches)
-            )
-        return layer
-
-    def _restore_layer(self, layer: Layer, entry: dict[str, Any], place: str) -> None:
-        """Gives a layer its parameters, without their values, and a user's layer its attributes."""
-        if not isinstance(layer, BuiltIn):
-            for name, options in entry["parameters"].items():
-                initial = self._array(f"initial.{place}.{name}")
-                layer.add_parameter(name, initial, penalized=flag(name, options["penalized"]))
-        if "custom" in entry:
-            attributes = self.attributes(entry["attributes"], place)
-            if taken := set(attributes) & {*FIELDS, *layer._checks, *layer._parameters}:
-                raise ValueError(f"{place} has an attribute with the reserved name {min(taken)!r}")
-            set_state(layer, {**vars(layer), **attributes})
-        for path, *value in self.value(entry.get("start", []), f"{place}.start"):
-            if path[0] not in entry["attributes"]:
-                raise ValueError(f"{place} has a start for the unknown attribute {path[0]!r}")
-            notes_on(layer).start[tuple(path)] = value[0] if value else ABSENT
-        if "input_shape" not in entry:
-            return
-        shapes = {
-            key: _shape(f"{place}.{key}", entry[key]) for key in ("input_shape", "output_shape")
-        }
-        planned = (
-            plan_shapes([layer], shapes["input_shape"]) if isinstance(layer, BuiltIn) else None
-        )
-        if planned not in (None, shapes["output_shape"]):
-            raise ValueError(f"{place} gives shape {planned}, not {shapes['output_shape']}")
-        vars(layer).update(shapes, _built=True)
-        for name, parameter in layer._parameters.items():
-            self._expect(f"{place}.{name}", parameter.shape)
-            self.weights[f"{place}.{name}"] = parameter
+    def _form(
+        self, model: Sequential, description: dict[str, Any], layers: dict[str, Layer]
+    ) -> tuple[Any, int, Any]:
+        """The input's shape, a batch's rows and the output's shape, if the layers fit together."""
+        shape = read_shapes("input_shape", description["input_shape"])
+        rows = whole_number("rows", description.get("rows", TRIAL_ROWS))
+        if not shape or rows > MOST_STEPS:
+            raise ValueError(f"it cannot take {rows} rows of shape {shape}")
+        saved = description.get("output_shape")
+        saved = None if saved is None else read_shapes("output_shape", saved)
+        if self.pickled and saved is not None:  # what a module reads may not be unpickled yet
+            return shape, rows, saved
+        with _shapes_as_recorded(layers.values()):
+            output = plan_shapes(model.layers, shape, rows, model.dtype)
+        if saved not in (None, output):
+            raise ValueError(f"its layers give shape {output}, not {saved}")
+        for place, layer in layers.items():
+            if layer._parameters and not layer._built:
+                raise ValueError(f"{place} has no input_shape, and so no weights")
+        return shape, rows, output
 
     def _settings(self, description: dict[str, Any]) -> dict[str, Any]:
         """The fields of the model's `State` that do not depend on its weights."""
@@ -174,7 +135,7 @@ class ModelReader(ValueReader):
             "regularizer": check_regularizer("regularizer", regularizer),
             "metrics": name_metrics(metrics),
             "history": history,
-            **{key: tuple(map(str, listed)) for key, listed in names.items() if listed is not None},
+            **{key: each(_column_names, listed) for key, listed in names.items()},
         }
 
     def _expect_moments(
@@ -225,18 +186,10 @@ class ModelReader(ValueReader):
         return self.arrays[name]
 
 
-def _require_fitting(model: Sequential, shape: Shape, layers: dict[str, Layer]) -> None:
-    with _shapes_as_recorded(layers.values()):
-        plan_shapes(model.layers, shape)
-    for place, layer in layers.items():
-        if layer._parameters and not layer._built:
-            raise ValueError(f"{place} has no input_shape, and so no weights")
-
-
 @contextmanager
 def _shapes_as_recorded(layers: Iterable[Layer]) -> Iterator[None]:
     """Keeps a user's `build` from being called, as it would wipe the state that it set up."""
-    users = [layer for layer in layers if not isinstance(layer, BuiltIn)]
+    users = [layer for layer in layers if layer._is_handwritten]
     for layer in users:
         vars(layer)["_prepare"] = partial(_require_recorded, layer)
     yield
@@ -249,10 +202,8 @@ def _require_recorded(layer: Layer, shape: Shape, *planning: Any) -> None:
         raise ValueError(f"it was saved for inputs of shape {layer.input_shape}")
 
 
-def _shape(name: str, sizes: Any) -> Shape:
-    if not isinstance(sizes, list) or not sizes:
-        raise ValueError(f"{name} is not a shape")
-    return tuple(whole_number(f"each size in {name}", size) for size in sizes)
+def _column_names(listed: Any) -> tuple[str, ...] | None:
+    return None if listed is None else tuple(map(str, listed))
 
 
 def _progress(data: dict[str, Any], parameters: list[str]) -> Progress:

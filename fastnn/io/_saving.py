@@ -15,7 +15,6 @@ from safetensors import SafetensorError, safe_open
 
 from .._checks import whole_number
 from .._version import __version__
-from ..layers.base import BuiltIn
 from ..layers.handwritten import call_forward, checked_result
 from ..model import Sequential
 from ._files import FilePath, write_whole
@@ -72,14 +71,20 @@ def last_recorded(path: FilePath, model: Sequential, quantity: str) -> float | N
             saved = read_description(file.metadata(), str(path))
             values = saved["history"]["values"][quantity]
             value = ValueReader(file.get_tensor, {}).value(values, quantity)[-1]
+            names = file.keys()
+            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
         rows = -1 if quantity.startswith("val_") else 0
         if (
             0 < saved["progress"]["steps"] <= model.steps
             and saved["seed"] == model.seed
             and saved["loss"] == ValueWriter(pickling=True).setting(model.loss, "loss")
             and saved["history"]["measured_on"][rows] == model.history._measured_on[rows]
-            and [tuple(x.get("output_shape", ())) for x in saved["layers"] if "input_shape" in x]
-            == [x.output_shape for x in model.layers if x._parameters or not isinstance(x, BuiltIn)]
+            and len(saved["layers"]) == len(model.layers)
+            and all(
+                shapes[f"{place}.{name}"] == parameter.shape
+                for place, layer in placed(model.layers).items()
+                for name, parameter in layer._parameters.items()
+            )
         ):
             return float(value)
     return None
@@ -149,9 +154,9 @@ def _how_to_pass(missing: list[str], path: FilePath) -> str:
 
 def _try_users_layers(model: Sequential, path: FilePath) -> None:
     """A class may have been edited since the file was written; say so now, not in mid-training."""
-    for place, layer in placed(model.layers):
+    for place, layer in placed(model.layers).items():
         shape = layer.input_shape
-        if isinstance(layer, BuiltIn) or shape is None or math.prod(shape) > LARGEST_TRIAL:
+        if not layer._is_handwritten or shape is None or math.prod(shape) > LARGEST_TRIAL:
             continue
         try:
             with np.errstate(all="ignore"):  # on a copy, because `forward` keeps state

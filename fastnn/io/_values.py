@@ -9,6 +9,7 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,8 @@ import numpy as np
 
 from ..layers import Layer
 from ..layers.state import NOTES
-from ._format import ARRAY_TYPES, BUILT_IN, MissingFunction, is_built_in
+from ..losses import RowLoss
+from ._format import ARRAY_TYPES, BUILT_IN, FUNCTIONS, MissingFunction, is_built_in
 
 LONGEST_IN_JSON = 256  # safetensors limits the description to 100 MB, but not the arrays
 
@@ -70,6 +72,12 @@ class ValueWriter:
             return value if math.isfinite(value) else {"float": str(value)}
         if kind is tuple:
             return {"tuple": self._items(value, place)}
+        if kind is RowLoss:
+            return {"row_loss": self.setting(value.function, f"{place}.function")}
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return {"tuple": self._items(value, place), "custom": self.name(kind, place)}
+        if callable(value) and FUNCTIONS.get(name := getattr(value, "__name__", "")) is value:
+            return {"library": name}
         if is_built_in(value) and dataclasses.is_dataclass(value):
             names = [field.name for field in dataclasses.fields(value)]
             settings = {
@@ -101,6 +109,8 @@ class ValueWriter:
             return self._items(value, place)
         if kind is dict:
             return {"dict": self._items(map(list, value.items()), place)}
+        if kind is OrderedDict:
+            return {"ordered": self._items(map(list, value.items()), place)}
         is_array = kind in (np.ndarray, np.memmap)
         if (is_array or isinstance(value, np.generic)) and value.dtype.name in ARRAY_TYPES:
             self.arrays[place] = np.array(value, order="C")
@@ -159,6 +169,12 @@ class ValueReader:
                 return self.seen[other]
             case {"float": "nan" | "inf" | "-inf" as text}:
                 return float(text)
+            case {"row_loss": function}:
+                return RowLoss(self.value(function, f"{place}.function"))
+            case {"library": str(name)} if name in FUNCTIONS:
+                return FUNCTIONS[name]
+            case {"tuple": list(items), "custom": str(name)}:
+                return tuple.__new__(self.users_class(name, tuple), self._items(items, place))
             case {"tuple": list(items)}:
                 return tuple(self._items(items, place))
             case {"dtype": str(name)} if name in ARRAY_TYPES:
@@ -171,8 +187,8 @@ class ValueReader:
             case list():
                 value = self.seen[place] = []
                 value += self._items(data, place)
-            case {"dict": list(items)}:
-                value = self.seen[place] = {}
+            case {"dict": list(items)} | {"ordered": list(items)}:
+                value = self.seen[place] = {} if "dict" in data else OrderedDict()
                 value.update(self._items(items, place))
             case {"custom": str(name), "attributes": dict(attributes)}:
                 kind: Any = self.users_class(name, object)
@@ -210,7 +226,9 @@ class ValueReader:
         kind = BUILT_IN.get(name)
         if kind is None or not dataclasses.is_dataclass(kind):
             raise ValueError(f"{place} is a {name!r}, which this version of fastnn does not have")
-        require_keys(place, settings, {field.name for field in dataclasses.fields(kind)})
+        fields = dataclasses.fields(kind)
+        optional = {field.name for field in fields if field.default is not dataclasses.MISSING}
+        require_keys(place, {*settings, *optional}, {field.name for field in fields})
         return kind(**{key: self.value(v, f"{place}.{key}") for key, v in settings.items()})
 
 

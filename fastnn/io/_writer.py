@@ -13,11 +13,11 @@ import safetensors.numpy
 from .._train.learner import State
 from .._train.statistics import still_in_place
 from .._version import __version__
-from ..layers import Inception, Layer
+from ..layers import Inception, Layer, Module
 from ..layers.base import BuiltIn
 from ..layers.branches import Branching
 from ..layers.caches import attributes_to_store
-from ..layers.chain import walk
+from ..layers.parameter import Parameter
 from ..layers.state import ABSENT
 from ..losses import without_batch
 from ..model import Sequential
@@ -44,12 +44,17 @@ def serialize(model: Sequential, *, pickling: bool) -> tuple[bytes, dict[str, An
     return safetensors.numpy.save(writer.arrays, metadata), writer.named
 
 
+def _has_attributes(layer: Layer) -> bool:
+    return isinstance(layer, Module) or not is_built_in(layer)
+
+
 class _ModelWriter(ValueWriter):
     def model(self, model: Sequential, state: State) -> dict[str, Any]:
-        for place, layer in placed(model.layers):
+        self.layers = placed(model.layers)
+        for place, layer in self.layers.items():
             self.remember(layer, place)
         history = state.history
-        users = [layer for layer in walk(model.layers) if not is_built_in(layer)]
+        users = [layer for layer in self.layers.values() if _has_attributes(layer)]
         stored = attributes_to_store(users, model.dtype)
         self.stored = dict(zip(map(id, users), stored, strict=True))
         description = {
@@ -75,6 +80,8 @@ class _ModelWriter(ValueWriter):
             **self._training_state(model, state),
             "custom": self.required,
         }
+        if state.input_shape and any(isinstance(layer, Module) for layer in users):
+            description |= {"output_shape": model.output_shape, "rows": model.planned_rows}
         return json.loads(json.dumps(description))  # as a reader will see it, for the checksum
 
     def _series(self, name: str, values: list[Any]) -> Any:
@@ -87,7 +94,7 @@ class _ModelWriter(ValueWriter):
             return {"progress": None, "moments": 0, "averages": []}
         named = {
             f"{place}.{name}": parameter
-            for place, layer in placed(model.layers)
+            for place, layer in self.layers.items()
             for name, parameter in layer._parameters.items()
         }
         for number, flat in enumerate(state.moments):
@@ -106,6 +113,8 @@ class _ModelWriter(ValueWriter):
         return [self._layer(layer, f"{prefix}.{i}") for i, layer in enumerate(chain)]
 
     def _layer(self, layer: Layer, place: str) -> dict[str, Any]:
+        if self.layers.get(place) is not layer:
+            return self.value(layer, place)  # it is shared, and stored where it was first met
         kind, ours = type(layer), is_built_in(layer)
         entry: dict[str, Any] = {"class": kind.__name__} if ours else {}
         entry["settings"] = {
@@ -114,7 +123,14 @@ class _ModelWriter(ValueWriter):
         if kind is Inception:
             entry["shown_as"] = repr(layer)
         if not ours:
-            entry |= self._users_part(layer, place)
+            entry["custom"] = self.name(kind, place)
+        if _has_attributes(layer):
+            entry |= self._own_part(layer, place)
+        if isinstance(layer, Module):
+            entry["sublayers"] = {
+                path: self._layer(inner, f"{place}.sublayers.{path}")
+                for path, inner in layer._named_sublayers().items()
+            }
         if isinstance(layer, Branching):
             entry["branches"] = [
                 self._chain(branch, f"{place}.branches.{number}")
@@ -127,20 +143,31 @@ class _ModelWriter(ValueWriter):
                 self._weights(f"{place}.{name}", getattr(layer, name))
         return entry
 
-    def _users_part(self, layer: Layer, place: str) -> dict[str, Any]:
+    def _own_part(self, layer: Layer, place: str) -> dict[str, Any]:
         own, start = self.stored[id(layer)]
-        part = {"custom": self.name(type(layer), place), "attributes": self.attributes(own, place)}
+        part = {"attributes": self.attributes(own, place)}
         # Each is a path and then its value, if it had one.
         listed = [[path] if value is ABSENT else [path, value] for path, value in start.items()]
         part["start"] = self.value(listed, f"{place}.start")
         if not isinstance(layer, BuiltIn):
-            declared = layer._parameters
             part["parameters"] = {
-                name: {"penalized": bool(p.penalized)} for name, p in declared.items()
+                name: self._declaration(parameter, f"{place}.{name}")
+                for name, parameter in layer._parameters.items()
             }
-            for name, parameter in declared.items():  # `reset` goes back to these
-                self._weights(f"initial.{place}.{name}", parameter.initial)
         return part
+
+    def _declaration(self, parameter: Parameter, place: str) -> dict[str, Any]:
+        """With what it started from, for `reset` to go back to."""
+        options: dict[str, Any] = {"penalized": bool(parameter.penalized)}
+        if not parameter.learned:
+            options["learned"] = False
+        if callable(parameter.initial):
+            return options | {
+                "init": self.setting(parameter.initial, f"{place}.init"),
+                "shape": parameter.shape,
+            }
+        self._weights(f"initial.{place}", parameter.initial)
+        return options
 
     def _weights(self, name: str, array: Any) -> None:
         # safetensors ignores strides, and the engine's arrays are transposed, padded views.

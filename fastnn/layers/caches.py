@@ -54,7 +54,7 @@ def attributes_to_store(layers: Sequence[Layer], dtype: Any) -> list[tuple[dict[
     for layer in layers:
         state = layer.__getstate__()
         own = {k: v for k, v in state.items() if k not in FIELDS and k not in layer._checks}
-        blanks = caches_of(layer, dtype)
+        blanks = caches_of(layer, dtype) if layer._is_handwritten else {}
         if any(path[1:] for path in blanks):  # those holders are the live layer's
             own = {name: _twin_of(value, twins, deep=False) for name, value in own.items()}
         for path, blank in blanks.items():

@@ -110,7 +110,7 @@ BAD_FILES = {
     ),
     "code": (edited(["loss"], {"class": "os.system", "settings": {}}), "does not have"),
     "unknown layer": (edited(["layers", 2, "class"], "Adam"), "no layer of this fastnn"),
-    "lost setting": (edited(["layers", 1, "settings", "eps"], ...), "layers.1 lacks 'eps'"),
+    "lost setting": (edited(["layers", 0, "settings", "filters"], ...), "0 lacks 'filters'"),
     "lost array": (with_array(W, None), "layers.0.W is missing"),
     "spare array": (with_array("spare", np.ones(1)), "spare belongs to no layer"),
     "wrong shape": (with_array(W, np.ones(3)), r"has shape \(3,\)"),
