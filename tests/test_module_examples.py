@@ -39,7 +39,8 @@ def test_ten_steps_follow_pytorch(name, monkeypatch, rng):
         assert history["loss"][-1] == pytest.approx(expected, rel=0, abs=1e-9)
         for path, W in ours.weights(model).items():
             np.testing.assert_allclose(W, their_weights[path].detach(), 0, 1e-9, err_msg=path)
-    assert all(np.any(W != case.weights[path]) for path, W in ours.weights(model).items())
+    trained = ours.weights(model)
+    assert not any(np.array_equal(trained[path], start) for path, start in case.weights.items())
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
