@@ -32,6 +32,8 @@ def lower_copy(plan: Planner, A: Matrix, out: Matrix) -> None:
 
 def lower_reduction(plan: Planner, A: Matrix, out: Matrix, largest: bool) -> None:
     """Rows first, as that works on whole vectors, and then what is left of the columns."""
+    if (A.batched, A.rows, A.columns) == (out.batched, out.rows, out.columns):
+        return lower_copy(plan, A, out)  # only axes of one are dropped
     if (A.batched, A.rows) != (out.batched, out.rows):
         X = out if out.columns == A.columns else plan.temporary(out.rows, A.columns, out.batched)
         if out.rows == 1 and not (out.batched or largest):

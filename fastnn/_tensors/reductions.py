@@ -144,5 +144,6 @@ def running_sum(a: Tensor, axis: int | None = None, dtype: Any = None) -> Any:
 @implements(np.diff)
 def differences(a: Any, n: int = 1, axis: int = -1) -> Any:
     for _ in range(n):
-        a = np.split(a, [1], axis)[1] - np.split(a, [-1], axis)[0]
+        later, earlier = np.split(a, [1], axis)[1], np.split(a, [-1], axis)[0]
+        a = later != earlier if a.dtype == bool else later - earlier
     return a.copy()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._graph.graph import current_graph
 from .._graph.symbol import Symbol
 from .._graph.trees import Tree, each
 from .batch_axis import CrossedRows, batched
@@ -21,6 +22,7 @@ def total_over_rows(
     weights: Symbol | None,
 ) -> Symbol:
     """The weighted sum of the rows' losses."""
+    out = each(current_graph().fork, out)  # how the model made it must not matter here
     try:
         result = function(each(Tensor, out), y and each(Tensor, y))
     except CrossedRows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -133,8 +134,9 @@ class Recording(Graph):
         if not self.users_code:
             return False
         with self.blank() as again:
+            stand_in = cache(_stand_in)  # two inputs may be one symbol
             for function, inputs, marks in self.users_code:
-                again.run_users_code(function, *[x and each(_stand_in, x) for x in inputs])
+                again.run_users_code(function, *[x and each(stand_in, x) for x in inputs])
                 if again.users_code[-1].fingerprint != marks:
                     return True
         return False
