@@ -11,6 +11,7 @@ from ._data.sources import Dataset
 from ._train.checking import build_for, dataset_for
 from ._train.full_batch import FullBatch
 from ._train.learner import Learner, State
+from ._train.lengths import outputs_for
 from ._train.network import Network
 from ._train.store import Snapshot
 from .losses import AnyLoss
@@ -82,7 +83,10 @@ class Stateful:
             else:
                 data = dataset_for(network, X, y, weights, loss)
                 network.build(data.inputs.shape)
-        return network.twin(dtype), data
+        twin = network.twin(dtype)
+        twin.output_shape = outputs_for(network, data.inputs.shape, data.rows)
+        twin.input_shape = twin.planned_shape = data.inputs.shape  # sequences of any length
+        return twin, data
 
     def full_batch(
         self, X: Any, y: Any, weights: Any, loss: AnyLoss, regularizer: Regularizer | None

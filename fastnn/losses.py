@@ -8,15 +8,17 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from . import reference
-from ._checks import check_fields, fraction, positive
+from ._checks import check_fields, fraction, positive, whole_number
 from ._data.reading import as_rows, check_range, check_weights, require_same_rows
 from ._data.sources import Source
+from ._graph.symbol import Shape
 from ._graph.trees import each, leaves
 from ._tensors.batch_axis import batched
 from ._tensors.differentiation import computed, value_and_grad
@@ -57,29 +59,38 @@ class BuiltInLoss(Loss):
     def __call__(self, out: Any, y: Any, sample_weight: Any = None) -> tuple[float, np.ndarray]:
         out = np.asarray(out)
         out = out if out.dtype in (np.float32, np.float64) else out.astype(np.float64)
-        if out.ndim != 2:
+        if out.ndim < 2:
             raise ValueError(f"out must have shape (rows, outputs), not {out.shape}")
         targets = as_rows("y", y)
         require_same_rows("y", targets, len(out))
-        self._check_targets("y", targets, out.shape[1], out.dtype)
+        self._check_targets("y", targets, out.shape[1:], out.dtype)
         if sample_weight is not None:
             sample_weight = check_weights(sample_weight, len(out), out.dtype)
         return self._compute(out, targets.take(slice(None)), sample_weight)
 
     def _compute(self, out: np.ndarray, y: np.ndarray, weights: Any) -> tuple[float, np.ndarray]:
-        y = y.reshape(len(y), -1).astype(out.dtype, copy=False)
-        return getattr(reference, f"{self.name}_loss")(out, y, weights, **self._settings())
+        Z, y = out.reshape(len(out), -1), y.reshape(len(y), -1).astype(out.dtype, copy=False)
+        value, dZ = getattr(reference, f"{self.name}_loss")(Z, y, weights, **self._settings())
+        return value, dZ.reshape(out.shape)
 
     def _settings(self) -> dict[str, float]:
+        """Those of the kernel."""
         return asdict(self)
 
-    def _check_targets(self, name: str, y: Source, outputs: int, dtype: np.dtype) -> None:
-        if (y.shape or (1,)) != (outputs,):
+    def _check_targets(self, name: str, y: Source, outputs: Shape, dtype: np.dtype) -> None:
+        if not are_one_to_one(y.shape, outputs):
+            many = f"{outputs[0]} outputs" if len(outputs) == 1 else f"outputs of shape {outputs}"
+            cure = "; for flat ones, end with Flatten() and Dense" * (len(outputs) > 1)
             raise ValueError(
-                f"{name} has shape {(y.rows, *y.shape)}, but the model has {outputs} outputs and "
-                f"{self.name} needs a target for each"
+                f"{name} has shape {(y.rows, *y.shape)}, but the model has {many} and "
+                f"{self.name} needs a target for each{cure}"
             )
         check_range(name, y, dtype, *self._target_range, purpose=f" for {self.name}")
+
+
+def are_one_to_one(targets: Any, outputs: Any) -> bool:
+    """Whether rows of these shapes match. A last axis of one makes no difference."""
+    return targets == outputs or (*targets, 1) == outputs or targets == (*outputs, 1)
 
 
 class MSE(BuiltInLoss):
@@ -126,31 +137,67 @@ class BinaryCrossEntropy(BuiltInLoss):
 class CrossEntropy(BuiltInLoss):
     """-Σ y log softmax(out), for class indices or rows of probabilities. By name, "cross_entropy".
 
-    `label_smoothing` spreads that share of each target evenly over the classes.
+    `label_smoothing` spreads that share of each target evenly over the classes. For an output of
+    shape (batch, time, classes), y has a target for each position. The mean is over all positions,
+    but those whose label is `ignore_index`.
     """
 
     label_smoothing: float = 0.0
+    ignore_index: int | None = None
     name = "cross_entropy"
     _target_range = (0, 1)
 
     def __post_init__(self) -> None:
         check_fields(self, label_smoothing=fraction)
+        if self.ignore_index is not None:  # it must be exact in float32
+            check_fields(self, ignore_index=partial(whole_number, least=-(2**24)))
 
-    def _check_targets(self, name: str, y: Source, outputs: int, dtype: np.dtype) -> None:
-        if outputs == 1:
+    def _settings(self) -> dict[str, float]:
+        return {"label_smoothing": self.label_smoothing}
+
+    def _counted(self, y: np.ndarray) -> np.ndarray | slice:
+        """Which rows of y count."""
+        ignores = self.ignore_index is not None and y.shape[1] == 1
+        return y[:, 0] != self.ignore_index if ignores else slice(None)
+
+    def _compute(self, out: np.ndarray, y: np.ndarray, weights: Any) -> tuple[float, np.ndarray]:
+        counted, dout = as_positions(self, out, y, weights), np.zeros(out.shape, out.dtype)
+        if not len(counted[0]):
+            return 0.0, dout
+        value, dZ = BuiltInLoss._compute(self, *counted)
+        by_position = dout.reshape(-1, out.shape[-1])
+        by_position[self._counted(y.reshape(len(by_position), -1))] = dZ
+        return value, dout
+
+    def _check_targets(self, name: str, y: Source, outputs: Shape, dtype: np.dtype) -> None:
+        if (classes := outputs[-1]) == 1:
             raise ValueError(
                 "cross_entropy needs an output for each class; with one, use binary_cross_entropy"
             )
-        if y.shape in ((), (1,)):
-            purpose = f" as class labels for a model with {outputs} outputs"
-            return check_range(name, y, dtype, 0, outputs - 1, purpose=purpose, whole=True)
+        if are_one_to_one(y.shape, outputs[:-1]):
+            if self.ignore_index is not None:
+                labels = y.take(slice(None))
+                y = Source(np.where(labels == self.ignore_index, 0, labels))
+            purpose = f" as class labels for a model with {classes} outputs"
+            return check_range(name, y, dtype, 0, classes - 1, purpose=purpose, whole=True)
         super()._check_targets(name, y, outputs, dtype)
         for first, chunk in y.chunks():
-            if len(wrong := np.flatnonzero(abs(chunk.sum(axis=1, dtype=float) - 1) > 1e-2)):
+            if len(wrong := np.argwhere(abs(chunk.sum(axis=-1, dtype=float) - 1) > 1e-2)):
                 raise ValueError(
-                    f"row {first + wrong[0]} of {name} sums to {chunk[wrong[0]].sum():g}, but "
+                    f"row {first + wrong[0, 0]} of {name} sums to {chunk[*wrong[0]].sum():g}, but "
                     "probabilities sum to 1; for several labels a row, use binary_cross_entropy"
                 )
+
+
+def as_positions(loss: CrossEntropy, out: np.ndarray, y: np.ndarray, weights: Any) -> tuple:
+    """The outputs, targets and weights, with a row for each position that counts."""
+    Z = out.reshape(-1, out.shape[-1])
+    y, weights = (
+        y.reshape(len(Z), -1),
+        None if weights is None else weights.repeat(len(Z) // len(out)),
+    )
+    counted = loss._counted(y)
+    return Z[counted], y[counted], None if weights is None else weights[counted]
 
 
 class RowLoss(Loss):
@@ -234,8 +281,7 @@ def call_loss(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> tuple[
     if isinstance(loss, RowLoss):
         return loss(out, y, weights)
     if runs_natively(loss):
-        value, dout = loss._compute(out.reshape(len(out), -1), y, weights)
-        return value, dout.reshape(out.shape)
+        return loss._compute(out, y, weights)
     y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
     y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
     held = dict(getattr(loss, "__dict__", {}))

@@ -19,6 +19,7 @@ from ._stateful import Stateful
 from ._train import fitting
 from ._train.checking import build_for, dataset_for, plan_for
 from ._train.learner import Learner, fit_options, loss_or_last
+from ._train.lengths import outputs_for
 from ._train.metrics import Metric, check_metrics, evaluate, name_metrics
 from ._train.network import Network
 from ._train.outputs import is_regression, require_unsquashed
@@ -145,7 +146,7 @@ class Sequential(Shortcuts, Stateful):
             options = fit_options(self, loss, optimizer, regularizer, batch_size, shuffle)
             named, listed = name_metrics(metrics or ()), fitting.as_callbacks(callbacks)
             data = dataset_for(network, X, y, sample_weight, options.loss, options.batch_size)
-            check_metrics(named, data, network.output_shape)
+            check_metrics(named, data, outputs_for(network, data.inputs.shape))
             data, validation = with_validation(
                 data, validation_data, validation_split, options.loss, network
             )
@@ -159,7 +160,7 @@ class Sequential(Shortcuts, Stateful):
         return self._learner.predictor().predict(X, as_given=True)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The softmax of the output, or its sigmoid for one output or binary cross-entropy."""
+        """The softmax along the last axis, or the sigmoid for one output or binary losses."""
         self._require_classes(X)
         return self._learner.predictor().probabilities(X, self.loss)
 
@@ -189,7 +190,7 @@ class Sequential(Shortcuts, Stateful):
         named = name_metrics(metrics)
         with self._network.guard.building:
             data = dataset_for(self._network, X, y, sample_weight, loss)
-            check_metrics(named, data, self._network.output_shape)
+            check_metrics(named, data, outputs_for(self._network, data.inputs.shape))
             if is_new:
                 require_unsquashed(self._network, loss)
             self._network.build(data.inputs.shape)
@@ -262,8 +263,8 @@ class Sequential(Shortcuts, Stateful):
             raise ValueError(f"a model trained with {self.loss!r} has no classes; use predict")
         if self.input_shape is None:
             build_for(self._network, X)
-        if isinstance(shape := self._network.output_shape, dict) or len(shape) > 1:
-            raise ValueError(f"classes need flat outputs, not {shape}; use predict")
+        if isinstance(shape := self._network.output_shape, dict) or len(shape) > 2:
+            raise ValueError(f"classes need flat outputs or sequences, not {shape}; use predict")
 
 
 def _as_shape(given: Any, may_be_empty: bool) -> Shape:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ._checks import flag, whole_number
+from ._generating import generate
 from .layers import (
+    GPT,
     BatchNorm,
     Dense,
     Dropout,
@@ -22,7 +24,7 @@ from .layers.activations import ACTIVATIONS
 from .layers.branches import convolution_block
 from .model import Sequential
 
-__all__ = ["bn_inception", "mlp", "small_inception"]
+__all__ = ["bn_inception", "generate", "gpt", "mlp", "small_inception"]
 
 # 1×1, (reduce, 3×3), (reduce, two 3×3), projection, pool, stride
 _BN_INCEPTION = [
@@ -114,3 +116,24 @@ def small_inception(
     ]
     body = [*stem, *_modules(_SMALL_INCEPTION, batch_norm), Flatten()]
     return Sequential([*body, *_classifier(classes, dropout)], **options)
+
+
+def gpt(
+    vocabulary: int,
+    *,
+    context: int,
+    width: int,
+    depth: int,
+    heads: int,
+    dropout: float = 0.0,
+    bias: bool = True,
+    seed: int | None = None,
+    **options: Any,
+) -> Sequential:
+    """A language model of one `GPT` layer, built for sequences of up to `context` ids.
+
+    Train it with "cross_entropy", where y is X moved on by one token. `options` go to `Sequential`.
+    """
+    sizes = dict(context=context, width=width, depth=depth, heads=heads)
+    layer = GPT(vocabulary, **sizes, dropout=dropout, bias=bias)  # type: ignore[arg-type]
+    return Sequential([layer], seed=seed, **options).build((context,))

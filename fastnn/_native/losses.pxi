@@ -74,16 +74,17 @@ cdef inline void class_shares(Matrix y, real smoothing, Matrix Y) noexcept nogil
 
 
 cdef void loss_of_bundle(int kind, Matrix Z, Matrix y, const vec* weights, vec* value, Matrix dZ,
-                         real setting, const Context* at) noexcept nogil:
+                         real setting, Py_ssize_t positions, const Context* at) noexcept nogil:
     """Z has a column for each sample, and dZ may be Z.
 
-    `setting` is Huber's delta or the label smoothing.
+    `setting` is Huber's delta or the label smoothing. A sample of the step may be a sequence of
+    several `positions`, which come here as samples of their own.
     """
     cdef Py_ssize_t j, v
     cdef Matrix Y = Matrix(at.scratch, Z.rows, Z.columns, BUNDLE)
     cdef vec[BUNDLE_VECTORS] weight, scale
     cdef vec z
-    cdef real per_output = 1.0 if kind == CROSS_ENTROPY else 1.0 / Z.rows
+    cdef real per_output = 1.0 / (positions if kind == CROSS_ENTROPY else Z.rows)
     cdef real per_row = 1 / at.step.rows
     for v in range(vectors(Z)):
         weight[v] = (weights[v] if weights else splat(1)) * per_output
@@ -108,7 +109,7 @@ cdef void loss_of_bundle(int kind, Matrix Z, Matrix y, const vec* weights, vec* 
 
 
 cdef void loss(In out, In y, In weights, Out row_losses, Out dout, int kind, real setting,
-               const Context* at) noexcept nogil:
+               Py_ssize_t positions, const Context* at) noexcept nogil:
     """For ordinary matrices, which it transposes into bundles and back."""
     cdef Py_ssize_t i, j, first, count, outputs = out.columns
     cdef Matrix room = Matrix(at.scratch, 2 * outputs + 3, BUNDLE, BUNDLE)  # Y comes first
@@ -124,7 +125,7 @@ cdef void loss(In out, In y, In weights, Out row_losses, Out dout, int kind, rea
             transpose(cell(weights, first, 0), weights.stride, count, 1, <real*>weight, 0)
         transpose(cell(y, first, 0), y.stride, count, y.columns, Y.data, BUNDLE)
         transpose(cell(out, first, 0), out.stride, count, outputs, Z.data, BUNDLE)
-        loss_of_bundle(kind, Z, Y, weight, value, Z, setting, at)
+        loss_of_bundle(kind, Z, Y, weight, value, Z, setting, positions, at)
         transpose(Z.data, BUNDLE, outputs, count, cell(dout, first, 0), dout.stride)
         for j in range(count):
             row(row_losses, first + j)[0] = splat((<real*>value)[j])
@@ -139,7 +140,7 @@ cdef void bundled_loss(In out, In y, In weights, Out total, Out dout, int kind, 
     for i in range(out.rows):
         loss_of_bundle(kind, one_bundle(out, i), one_bundle(y, i),
                        row(weights, i) if weights.data else NULL, value, one_bundle(dout, i),
-                       setting, at)
+                       setting, 1, at)
         clear_empty_lanes(Matrix(<real*>value, 1, BUNDLE, BUNDLE), i, at)
         for v in range(BUNDLE_VECTORS):
             sums += value[v]

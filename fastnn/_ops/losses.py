@@ -33,8 +33,17 @@ def _loss(function: Callable[..., Any], targets: str = OUTPUTS) -> Op:
         **settings: float,
     ) -> None:
         plan.outputs = Z.columns
-        row_losses, total = plan.temporary(1, 1, batched=True), plan.temporary(1, 1)
-        plan.add(LOSS, Z, y, weights, row_losses, dZ, **kernel_settings(op.name, settings))
+        row_losses, total = plan.temporary(Z.rows, 1, batched=True), plan.temporary(1, 1)
+        plan.add(
+            LOSS,
+            Z,
+            y,
+            weights,
+            row_losses,
+            dZ,
+            positions=Z.rows,
+            **kernel_settings(op.name, settings),
+        )
         plan.column_sums(row_losses, total)
         plan.add(TALLY, total)
 

@@ -27,13 +27,13 @@ class Passes:
     `graph.symbols_of(layer)` names them, and `runner.read(symbol)` reads them.
     """
 
-    def __init__(self, network: Network, rows: int, training: bool) -> None:
-        assert network.input_shape is not None
+    def __init__(self, network: Network, rows: int, training: bool, shape: Any = None) -> None:
+        shape = shape or network.input_shape
         if training:
             network.require_training_rows(rows)
-        self.network, self.key = network, (network.guard.version, rows, training)
+        self.network, self.key = network, (network.guard.version, rows, training, shape)
         with network.recording(rows, training=training, keep_all=True) as graph:
-            self.x = each(graph.input, network.input_shape)
+            self.x = each(graph.input, shape)
             self.out = graph.forward(network.layers, self.x)
             self.may_fail_late = bool(graph.complaints and graph.afterwards)
             graph.record_afterwards()
@@ -89,9 +89,9 @@ class ByHand:
 
     def forward(self, inputs: Source, training: bool) -> Any:
         network, passes, self.last = self.network, self.last, None
-        key = network.guard.version, inputs.rows, training
+        key = network.guard.version, inputs.rows, training, inputs.shape
         if passes is None or passes.key != key or passes.graph.is_outdated():
-            passes = Passes(network, inputs.rows, training)
+            passes = Passes(network, *key[1:])
         self.steps_at_forward = network.store.progress.steps
         # A look at other rows in inference mode leaves a training pass's gradients good.
         if training or not (self.differentiated and self.differentiated.graph.training):

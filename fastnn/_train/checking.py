@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from ..layers import Conv2D
 from ..layers.chain import TRIAL_ROWS
 from ..layers.pooling import Pooling
 from ..losses import AnyLoss, BuiltInLoss, RowLoss
+from .lengths import inputs_for, outputs_for
 from .network import Network
 
 
@@ -36,13 +36,20 @@ def plan_for(network: Network, shape: Shapes, rows: int | None) -> Shapes:
         slides = any(isinstance(layer, Conv2D | Pooling) for layer in network.all_layers)
         if slides:
             raise ValueError(f"the images have shape {shape}{CHANNELS_LAST}")
-    return network.plan(shape, rows or TRIAL_ROWS)
+    network.plan(shape, rows or TRIAL_ROWS)
+    return outputs_for(network, shape, rows or TRIAL_ROWS)
+
+
+def _inputs(network: Network, X: Any) -> Source:
+    if network.input_shape is None:
+        return as_inputs("X", X, None, network.input_names)
+    return inputs_for(network, "X", X)
 
 
 def build_for(network: Network, X: Any) -> Source:
     """Checks X, and builds the network for it if need be."""
     with network.guard.building:
-        inputs = as_inputs("X", X, network.input_shape, network.input_names)
+        inputs = _inputs(network, X)
         check_range("X", inputs, network.dtype)
         plan_for(network, inputs.shape, inputs.rows)
         network.build(inputs.shape)
@@ -53,7 +60,7 @@ def dataset_for(
     network: Network, X: Any, y: Any, weights: Any, loss: AnyLoss, batch_size: int = 2**31
 ) -> Dataset:
     """Leaves the network unbuilt, so that the caller can still refuse the data."""
-    inputs = as_inputs("X", X, network.input_shape, network.input_names)
+    inputs = _inputs(network, X)
     outputs = plan_for(network, inputs.shape, min(inputs.rows, batch_size))
     return as_dataset(inputs, y, weights, loss, outputs, network.dtype, network.output_names)
 
@@ -95,14 +102,10 @@ def _targets(
     if targets is None:
         return None
     require_same_rows(name, targets, rows)
-    if not isinstance(loss, BuiltInLoss):
-        check_range(name, targets, dtype)
-    elif isinstance(outputs, tuple) and len(outputs) < 2:
-        loss._check_targets(name, targets, math.prod(outputs), dtype)
+    if isinstance(loss, BuiltInLoss) and isinstance(outputs, tuple):
+        loss._check_targets(name, targets, outputs or (1,), dtype)
     else:
-        raise ValueError(
-            f"{loss.name} needs flat outputs, not {outputs}; end with Flatten() and Dense"
-        )
+        check_range(name, targets, dtype)
     return targets
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._compiler.native import NativeRunner
-from .._data.reading import as_inputs, check_range
+from .._data.reading import check_range
 from .._data.sources import READABLE, Dataset, Source
 from .._graph import steps
 from .._graph.graph import Node
@@ -27,13 +27,14 @@ from ..layers.repeatable import require_repeatable
 from ..losses import AnyLoss, BinaryCrossEntropy
 from ..reference.activations import sigmoid_forward
 from ..reference.losses import log_softmax
+from .lengths import inputs_for, outputs_for
 from .network import Network
 from .outputs import classes_of, gives_probabilities
 
 CHUNK_WORK = 2.2e9  # multiply-adds between two chances to press Ctrl-C
 CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
 MOST_ROWS = 16384
-SIZES_KEPT = 4  # of a graph that is recorded anew for each size of batch
+SIZES_KEPT = 8  # lengths of sequence, and sizes of a batch to which a graph is pinned
 MODEST = 1e15  # even its square is far from overflowing
 
 
@@ -44,10 +45,12 @@ class OutputError(FloatingPointError, ValueError):
 class Predictor:
     """Good until a setting changes. Each calling thread borrows a runner of its own."""
 
-    def __init__(self, network: Network) -> None:
-        assert network.input_shape is not None
+    def __init__(self, network: Network, shape: Any = None, rows: int = 1) -> None:
+        """`shape` is for sequences of another length, and `rows` how many there are."""
         self.network, self.version = network, network.guard.version
-        self.input_shape, self.output_shape = network.input_shape, network.output_shape
+        self.input_shape = shape or network.input_shape
+        self.output_shape = outputs_for(network, self.input_shape, rows)
+        self.for_other_lengths: list[Predictor] = []
         self.ends_in_own_layer = not isinstance(network.layers[-1], BuiltIn)
         # Runners not in use. A few rows get a graph of their own, split by columns.
         self.idle: list[Any] = []
@@ -60,6 +63,18 @@ class Predictor:
     def is_outdated(self) -> bool:
         """A graph for one size of batch is checked when it is borrowed."""
         return not self.as_one_batch and bool(self.first_graph and self.first_graph.is_outdated())
+
+    def _for(self, source: Source) -> Predictor:
+        if source.shape == self.input_shape:
+            return self
+        others = self.for_other_lengths
+        other = next((x for x in others if x.input_shape == source.shape), None)
+        if other is None or other.is_outdated():
+            other = Predictor(self.network, source.shape, source.rows)
+        self.for_other_lengths = [other, *(x for x in others if x.input_shape != source.shape)][
+            :SIZES_KEPT
+        ]
+        return other
 
     def _chunk_rows(self, rows: int) -> int:
         """For data with so many."""
@@ -85,6 +100,9 @@ class Predictor:
             if self._run_natively(X, out):
                 return out
         source = self.inputs(X)
+        return self._for(source)._predict(source, as_given)
+
+    def _predict(self, source: Source, as_given: bool) -> Any:
         size, out = self._chunk_rows(source.rows), self._room(source.rows)
         for first in range(0, source.rows, size):
             rows = slice(first, first + size)
@@ -96,10 +114,10 @@ class Predictor:
 
     def probabilities(self, X: Any, loss: AnyLoss | None) -> np.ndarray:
         out = self.predict(X)
-        out = out.reshape(len(out), -1)
+        out = out if out.ndim > 1 else out[:, None]
         if gives_probabilities(self.network, loss):
             return out
-        binary = out.shape[1] == 1 or isinstance(loss, BinaryCrossEntropy)
+        binary = out.shape[-1] == 1 or isinstance(loss, BinaryCrossEntropy)
         for first, chunk in Source(out).chunks():
             result = sigmoid_forward(chunk) if binary else np.exp(log_softmax(chunk))
             out[first : first + len(chunk)] = result
@@ -111,16 +129,17 @@ class Predictor:
         return np.concatenate([classes_of(out, loss, probabilities) for _, out in chunks])
 
     def inputs(self, X: Any) -> Source:
-        return as_inputs("X", X, self.input_shape, self.network.input_names)
+        return inputs_for(self.network, "X", X)
 
     def chunks(self, data: Dataset, name: str = "X") -> Iterator[tuple[np.ndarray | slice, Any]]:
         """Yields some rows of the data set's sources, and the output for them."""
-        size = self._chunk_rows(data.rows)
+        predictor = self._for(data.inputs)
+        size = predictor._chunk_rows(data.rows)
         for first in range(0, data.rows, size):
             part = slice(first, min(first + size, data.rows))
             rows = part if data.subset is None else data.subset[part]
-            out = self._room(part.stop - first)
-            self._run(data.inputs, rows, out, name if data.subset is None else "X", first)
+            out = predictor._room(part.stop - first)
+            predictor._run(data.inputs, rows, out, name if data.subset is None else "X", first)
             yield rows, out
 
     def _is_one_plain_chunk(self, X: Any) -> bool:

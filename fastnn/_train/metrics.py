@@ -13,7 +13,15 @@ import numpy as np
 
 from .._data.sources import Dataset
 from .._graph.trees import each, leaves
-from ..losses import AnyLoss, Poisson, loss_value
+from ..losses import (
+    AnyLoss,
+    CrossEntropy,
+    Poisson,
+    are_one_to_one,
+    as_positions,
+    loss_value,
+    runs_natively,
+)
 from .inference import Predictor
 from .outputs import classes_of, gives_probabilities, is_regression
 
@@ -44,7 +52,7 @@ def check_metrics(metrics: dict[str, Metric], data: Dataset, outputs: Any) -> No
     for metric in metrics.values():
         if metric in BUILT_IN and not (isinstance(targets, tuple) and isinstance(outputs, tuple)):
             raise ValueError(f"the metric {metric} needs one output and one y; give a function")
-        if metric in BUILT_IN[1:] and (targets or (1,)) != (outputs or (1,)):
+        if metric in BUILT_IN[1:] and not are_one_to_one(targets, outputs):
             raise ValueError(f"the metric {metric} needs a target for each of the model's outputs")
 
 
@@ -62,6 +70,13 @@ def _correct(out: np.ndarray, y: np.ndarray, loss: AnyLoss, probabilities: bool)
     return (predicted == np.rint(y)).mean(axis=1, keepdims=True)
 
 
+def _accuracy(out: np.ndarray, y: np.ndarray, loss: AnyLoss, probabilities: bool) -> np.ndarray:
+    """Of each row; for a sequence, the share of its positions."""
+    flat = out.reshape(-1, out.shape[-1] if out.ndim > 1 else 1)
+    correct = _correct(flat, y.reshape(len(flat), -1), loss, probabilities)
+    return correct.reshape(len(out), -1).mean(axis=1, keepdims=True)
+
+
 class _Sums:
     """Weighted sums over rows, from which the built-in metrics follow."""
 
@@ -77,10 +92,10 @@ class _Sums:
                 return
         y, terms = y.reshape(len(y), -1).astype(np.float64), {}
         if "accuracy" in self.wanted:
-            terms["accuracy"] = _correct(out, y, self.loss, self.probabilities)
+            terms["accuracy"] = _accuracy(out, y, self.loss, self.probabilities)
         if self.wanted - {"accuracy"}:
             self.origin = y[0] if self.origin is None else self.origin
-            error = _estimates(out, self.loss) - y
+            error = _estimates(out.reshape(len(y), -1), self.loss) - y
             terms |= {"mse": error**2, "mae": abs(error)}
             terms |= {"y": y - self.origin, "y²": (y - self.origin) ** 2}
         for name, term in terms.items():
@@ -102,17 +117,23 @@ def evaluate(
     sums = _Sums(
         wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
     )
-    total, outputs = 0.0, []
+    total, count, outputs = 0.0, 0, []
     with np.errstate(all="ignore"):
         for rows, out in predictor.chunks(data, of):
             y: Any = data.targets and data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)
-            total += loss_value(loss, out, y, weights) * len(leaves(out)[0])
-            if sums.wanted:
-                sums.add(out.reshape(len(out), -1), y, weights)
             if any(map(callable, metrics.values())):
                 outputs.append(out)
-        scores = {n: sums.metric(m, data.rows) for n, m in metrics.items() if isinstance(m, str)}
+            if isinstance(loss, CrossEntropy) and runs_natively(loss):
+                out, y, weights = as_positions(loss, out, y, weights)
+            if not (counted := len(leaves(out)[0])):
+                continue
+            total, count = total + loss_value(loss, out, y, weights) * counted, count + counted
+            if sums.wanted:
+                sums.add(out, y, weights)
+        if not count:
+            raise ValueError(f"every target is the ignore_index of {loss}, so there is no loss")
+        scores = {n: sums.metric(m, count) for n, m in metrics.items() if isinstance(m, str)}
     for name, metric in metrics.items():
         if callable(metric):
             y = data.targets and data.targets.take(
@@ -122,4 +143,4 @@ def evaluate(
             # (n, 1) against (n,) would broadcast to (n, n)
             is_column = isinstance(y, np.ndarray) and (*y.shape, 1) == getattr(out, "shape", None)
             scores[name] = float(metric(y, out[:, 0] if is_column else out))
-    return {"loss": total / data.rows} | {name: scores[name] for name in metrics}
+    return {"loss": total / count} | {name: scores[name] for name in metrics}

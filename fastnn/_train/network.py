@@ -45,6 +45,8 @@ class Network:
         self.states = LayerStates([])
         self.input_shape: Any = None  # that of one row, or a dict of them; so is the output's
         self.output_shape: Any = ()
+        self.planned_shape: Any = None  # the input's, from before the network is built
+        self.planned_rows = TRIAL_ROWS
         self.originals: list[Layer] = []  # of a twin's layers
         self.adopt_layers()
 
@@ -98,7 +100,7 @@ class Network:
         if self.input_shape is None:
             adopt = self.seed_own_layers if self.modules else lambda: None
             self.output_shape = plan_shapes(self.layers, input_shape, rows, self.dtype, adopt)
-            self.planned_rows = rows
+            self.planned_shape, self.planned_rows = input_shape, rows
         return self.output_shape
 
     def build(self, input_shape: Shapes) -> None:
@@ -117,7 +119,7 @@ class Network:
             parameter.current = None
         for layer in self.all_layers:
             vars(layer)["_built"] = True
-        self.input_shape = input_shape
+        self.input_shape = self.planned_shape = input_shape
 
     def twin(self, dtype: Any = None, *, only: Layer | None = None) -> Network:
         """A copy of a built network, which draws the same masks next. `only` takes one layer."""

@@ -48,10 +48,9 @@ def gives_probabilities(network: Network, loss: AnyLoss | None) -> bool:
 
 def classes_of(out: np.ndarray, loss: AnyLoss | None, probabilities: bool = False) -> np.ndarray:
     """The most likely class of each row; for several labels a row, a 0 or 1 for each."""
-    out = out.reshape(len(out), -1)
-    if out.shape[1] == 1:
-        return (out[:, 0] > (0.5 if probabilities else 0)).astype(np.int64)
-    return (out > 0).astype(np.int64) if isinstance(loss, BinaryCrossEntropy) else out.argmax(1)
+    if out.ndim == 1 or out.shape[-1] == 1:
+        return (out.reshape(out.shape[:-1] or -1) > (0.5 if probabilities else 0)).astype(np.int64)
+    return (out > 0).astype(np.int64) if isinstance(loss, BinaryCrossEntropy) else out.argmax(-1)
 
 
 def _last_layer(network: Network) -> Layer:

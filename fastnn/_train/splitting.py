@@ -7,11 +7,11 @@ import heapq
 import numpy as np
 
 from .._checks import below_one
-from .._data.reading import as_inputs
 from .._data.sources import Dataset, Source
 from .._graph import steps
 from ..losses import AnyLoss, BinaryCrossEntropy, CrossEntropy
 from .checking import as_dataset, scale_to_mean_one
+from .lengths import inputs_for, outputs_for
 from .network import Network
 
 
@@ -23,19 +23,20 @@ def with_validation(
         raise ValueError("give validation_data or validation_split, not both")
     if split:
         seed = steps.stream_seed(network.seed, steps.VALIDATION)
-        return split_validation(data, split, loss, seed)
+        are_flat = len(network.output_shape) < 2  # a sequence has no one class to stratify by
+        return split_validation(data, split, loss if are_flat else None, seed)
     if given is None:
         return data, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
     X, y, weights = (*given, None)[:3]
     input_names, output_names = network.names_after(data)
-    inputs = as_inputs("X_val", X, data.inputs.shape, input_names)
-    outputs = network.output_shape, network.dtype, output_names
+    inputs = inputs_for(network, "X_val", X, input_names)
+    outputs = outputs_for(network, inputs.shape, inputs.rows), network.dtype, output_names
     return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
 
 
-def _classes(targets: Source | None, rows: int, loss: AnyLoss) -> np.ndarray:
+def _classes(targets: Source | None, rows: int, loss: AnyLoss | None) -> np.ndarray:
     """Each row's class; all rows count as one class where the targets are not classes."""
     classes = np.zeros(rows, np.int32)
     if targets is None:
@@ -44,7 +45,8 @@ def _classes(targets: Source | None, rows: int, loss: AnyLoss) -> np.ndarray:
     if isinstance(loss, CrossEntropy) or (isinstance(loss, BinaryCrossEntropy) and one_column):
         for first, y in targets.chunks():
             labels = np.rint(y.reshape(-1).astype(float)) if one_column else y.argmax(axis=1)
-            classes[first : first + len(y)] = labels
+            is_ignored = labels == getattr(loss, "ignore_index", None)
+            classes[first : first + len(y)] = np.where(is_ignored, 0, labels)
     return classes
 
 
@@ -77,7 +79,7 @@ def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) ->
 
 
 def split_validation(
-    data: Dataset, fraction: float, loss: AnyLoss, seed: int
+    data: Dataset, fraction: float, loss: AnyLoss | None, seed: int
 ) -> tuple[Dataset, Dataset]:
     """Training and validation rows: random, stratified for classes, and fixed by the seed."""
     wanted = round(below_one("validation_split", fraction) * data.rows)

@@ -1,8 +1,7 @@
-"""Records the parts of a step that are not layers: reading a batch, the loss and the update."""
+"""Records the parts of a step that are not layers: the batch, the gradients and the update."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,17 @@ from .._graph.graph import current_graph
 from .._graph.op import Op
 from .._graph.symbol import Symbol
 from .._graph.trees import each, leaves
-from .._ops import OPS, batches, losses, updates
-from .._ops.arithmetic import divide, number
+from .._ops import OPS, batches, updates
 from .._ops.storing import assign
-from .._tensors.batch_axis import with_shape
-from .._tensors.row_losses import total_over_rows
 from .._tensors.scope import tensors_for
 from .._tensors.tensor import Tensor, symbol_of
-from ..layers.calling import store_state
 from ..layers.parameter import Parameter
 from ..layers.recording import Recording
-from ..losses import AnyLoss, RowLoss, call_loss, runs_natively
+from ..losses import RowLoss, runs_natively
 from ..optimizers import BuiltInOptimizer, Optimizer, require_in_place
 from ..regularizers import MaxNorm, Regularizer, as_l1l2
 from .network import Network
+from .objective import record_loss
 
 RATE = steps.PerStep(steps.RATE)
 
@@ -57,52 +53,11 @@ def record_gradients(
 ) -> None:
     """From the batch to every parameter's gradient, and with `keep_all` to the input's too."""
     x, y, weights = record_batch(graph, data, loss, shuffle_seed)
-    out: Any = graph.forward(network.layers, x)
-    if isinstance(loss, RowLoss):
-        value = graph.run_users_code(partial(_total_of_rows, loss), out, y, weights)
-        losses.report_loss(value, rows=steps.PerStep(steps.ROWS))
-        seed = divide(number(1), batches.count_rows())
-    elif isinstance(out, dict):
-        raise ValueError("in training the model's output is a dict, which only a RowLoss takes")
-    elif runs_natively(loss):
-        settings = loss._settings()
-        value = seed = OPS[f"{loss.name}_loss"](_in_columns(out), y, weights, **settings)[0]
-    else:
-        value = seed = _users_loss(graph, loss)(out, rows=data.rows, shuffle_seed=shuffle_seed)[0]
-    graph.backward(network.all_layers, value, seed, x if graph.keep_all else None)
-
-
-def _in_columns(x: Symbol) -> Symbol:
-    return with_shape(x, (*x.shape, 1)) if len(x.shape) == 1 else x
-
-
-def _total_of_rows(loss: RowLoss, graph: Recording, *batch: Any) -> Symbol:
-    with tensors_for(graph):
-        total = total_over_rows(loss.function, graph.rows, *batch)
-        store_state(graph)
-    return total
-
-
-def _users_loss(graph: Recording, loss: AnyLoss) -> Op:
-    """It reads the targets itself, so that they keep their type."""
-    name = getattr(loss, "__name__", type(loss).__name__)
-
-    def run(out: np.ndarray, runner: Any, **order: Any) -> tuple[float, np.ndarray]:
-        batch = runner.data.take(batches.rows_of_step(runner, **order), ("targets", "weights"))
-        largest = abs(out).max()
-        value, dout = call_loss(loss, out, batch["targets"], batch.get("weights"))
-        graph.blame_if_not_finite(f"the loss {name}", [np.array(value), dout], largest)
-        return value, dout
-
-    return Op(
-        run,
-        {"out": "..."},
-        {"value": "", "dout": "..."},
-        name=name,
-        reports=steps.LOSS,
-        gradient=lambda one, dout: dout,
-        is_users=True,
+    out = graph.forward(network.layers, x)
+    value, seed = record_loss(
+        graph, loss, out, y, weights, rows=data.rows, shuffle_seed=shuffle_seed
     )
+    graph.backward(network.all_layers, value, seed, x if graph.keep_all else None)
 
 
 def learning_parameters(

@@ -40,6 +40,7 @@ class Layer:
     _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = {"trainable": flag}
     _structural: ClassVar[tuple[str, ...]] = ()
     _is_handwritten: ClassVar[bool] = True  # so it runs in Python; the others are recorded as ops
+    _takes_sequences: ClassVar[bool] = False
     _has_weights: ClassVar[bool] = False  # whether a built-in layer of this kind declares any
 
     _parameters: dict[str, Parameter]
@@ -59,9 +60,10 @@ class Layer:
     def build(self, input_shape: Shape) -> None:
         """Called with the shape of one input row before first use. Declare parameters here."""
 
-    def forward(self, x: np.ndarray, training: bool) -> np.ndarray:
-        """Returns the output for a batch. Keep on `self` whatever `backward` needs.
+    def forward(self, *args: Any, **options: Any) -> Any:
+        """Write it as `forward(self, x, training)`, and return the output for that batch.
 
+        Keep on `self` whatever `backward` needs.
         `predict` and `evaluate` call this on a shallow copy, so what they keep is thrown away.
         """
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x, training)")
@@ -166,7 +168,7 @@ class Layer:
             value = vars(self).get(name, argument.default)
             if isinstance(value, np.ndarray) or value is argument.empty:
                 continue
-            if argument.default is argument.empty:
+            if argument.default is argument.empty and argument.kind is not argument.KEYWORD_ONLY:
                 shown.append(repr(value))
             elif value != argument.default:
                 shown.append(f"{name}={value!r}")
@@ -183,7 +185,7 @@ class Layer:
         """Declares the parameters if the layer `is_new` to the planning, or checks the shape."""
         if is_new and not (self._built and self._parameters):
             vars(self)["output_shape"] = handwritten.plan_shapes(self, shape)
-        elif shape != self.input_shape:
+        elif shape[len(shape) > 1 :] != (self.input_shape or ())[len(shape) > 1 :]:  # any length
             raise ValueError(f"its weights are for inputs of shape {self.input_shape}")
 
     def _formula(self, x: Symbol, recording: Recording) -> Symbol:

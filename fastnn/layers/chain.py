@@ -100,7 +100,7 @@ def plan_shapes(
 
     `adopt` is called whenever a module's `build` may have added layers.
     """
-    planned, members, output = set[int](), dict[int, Layer](), None
+    planned, members, output = dict[int, Layer](), dict[int, Layer](), None
 
     def enrol() -> None:
         adopt()
@@ -112,7 +112,7 @@ def plan_shapes(
             recording.planned, recording.members, recording.adopt = planned, members, enrol
             out = recording.forward(layers, each(recording.input, shape))
         output = each(row_shape, out) if output is None else output
-        if planned >= members.keys():
+        if planned.keys() >= members.keys():
             break
     assert output is not None
     return output

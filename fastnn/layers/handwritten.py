@@ -14,7 +14,7 @@ import numpy as np
 from .._graph import steps
 from .._graph.op import Op
 from .._graph.symbol import Shape, Symbol
-from .recording import Recording
+from .recording import Recording, row_shape
 from .state import NOTES, notes_on
 from .watch import Watch
 
@@ -30,7 +30,12 @@ def plan_shapes(layer: Layer, shape: Shape) -> Shape:
     """Has the layer declare its parameters, and learns its output's shape from rows of zeros."""
     start_stream(layer, BUILDING)
     layer.build(shape)
-    with np.errstate(all="ignore"), _trial_values(layer):
+    with _trial_values(layer):
+        return _output_shape(layer, shape)
+
+
+def _output_shape(layer: Layer, shape: Shape) -> Shape:
+    with np.errstate(all="ignore"):
         out = _one_array(layer, "forward", call_forward(layer, np.zeros((2, *shape)), False, 0))
     if out.ndim < 2 or len(out) != 2 or out.size == 0:
         raise ValueError(
@@ -69,6 +74,8 @@ def for_inference(layer: Layer) -> Layer:
 def record(layer: Layer, x: Symbol, recording: Recording) -> Symbol:
     """The layer is an op with no lowering, and so is its `backward`, which gives the gradient."""
     name, shape, training = type(layer).__name__, layer.output_shape or (), recording.training
+    if row_shape(x) != layer.input_shape:  # a sequence of another length
+        shape = _output_shape(for_inference(layer), row_shape(x))
     if id(layer) in recording.watches:
         raise ValueError(
             f"{name} is called twice, but its forward keeps only one batch for its backward. Make "

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._checks import fraction, positive
+from .._checks import flag, fraction, positive
 from .._graph import steps
 from .._graph.symbol import Shape, Symbol
 from .._ops import normalization as ops
@@ -79,10 +79,22 @@ class LayerNorm(Normalization):
     """Z̃ = γ (Z - μ) / √(σ² + ε) + β, with μ and σ² taken along the last axis.
 
     No row depends on another, so training and inference are the same and any batch size works.
+    With `bias=False` there is no β.
     """
 
-    def __init__(self, *, eps: float = 1e-5, trainable: bool = True) -> None:
-        self.eps, self.trainable = eps, trainable
+    bias = True
+    _checks = {"bias": flag}
+    _structural = ("bias",)
+
+    def __init__(self, *, eps: float = 1e-5, bias: bool = True, trainable: bool = True) -> None:
+        self.eps, self.bias, self.trainable = eps, bias, trainable
+
+    def _build(self, shape: Shape) -> None:
+        super()._build(shape)
+        if not self.bias:
+            del self._parameters["beta"]
 
     def _formula(self, Z: Symbol, recording: Recording) -> Symbol:
-        return ops.layernorm_forward(Z, *self._symbols(recording, "gamma", "beta"), eps=self.eps)[0]
+        gamma, beta = self._symbols(recording, "gamma", "beta")
+        beta = beta or recording.constant(np.zeros(Z.shape[-1]))
+        return ops.layernorm_forward(Z, gamma, beta, eps=self.eps)[0]

@@ -58,7 +58,7 @@ class Recording(Graph):
         self.is_nested = False  # whether a layer that a module has called is being recorded
         self.held: dict[Any, Any] = {}  # by parameter; see calling.py
         # While shapes are planned: the layers met so far, and what to tell of new ones.
-        self.planned: set[int] | None = None
+        self.planned: dict[int, Layer] | None = None
         self.adopt: Callable[[], None] = lambda: None
         # These are by the id of a layer. A twin's member also goes by the id of its original.
         self.members: dict[int, Layer] = {}
@@ -99,7 +99,7 @@ class Recording(Graph):
         with tensors_for(None):
             layer._prepare(shape, self, is_new)
         if is_new and self.planned is not None:
-            self.planned.add(id(layer))
+            self.planned[id(layer)] = layer
             vars(layer)["input_shape"] = shape
         first = len(self.nodes)
         out = formula()

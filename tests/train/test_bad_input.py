@@ -166,8 +166,8 @@ IMPOSSIBLE = {
     r"output had \(60, 3\)": lambda: after_forward().backward(X),
     "dout holds NaN": lambda: after_forward().backward(np.full((60, 3), np.nan)),
     "cannot take the shape": lambda: built(nn.Reshape((5, -1))),
-    "mse needs flat outputs": lambda: built(nn.ReLU()).fit(
-        *[np.ones((1, 8, 8, 3))] * 2, loss="mse"
+    r"for each; for flat ones, end with Flatten": lambda: built(nn.ReLU()).fit(
+        np.ones((1, 8, 8, 3)), np.ones(1), loss="mse"
     ),
     r"X\[..., None\]": lambda: built(nn.Conv2D(1, 3), shape=(8, 8)),
     "look channels first": lambda: nn.Sequential([nn.Conv2D(1, 3)]).predict(np.ones((2, 3, 8, 9))),
