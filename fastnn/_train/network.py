@@ -46,7 +46,6 @@ class Network:
         self.input_shape: Any = None  # that of one row, or a dict of them; so is the output's
         self.output_shape: Any = ()
         self.planned_shape: Any = None  # the input's, from before the network is built
-        self.planned_rows = TRIAL_ROWS
         self.originals: list[Layer] = []  # of a twin's layers
         self.adopt_layers()
 
