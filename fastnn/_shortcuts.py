@@ -17,17 +17,17 @@ class Shortcuts:
     def trace(
         self: Any,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         loss: Any = None,
         regularizer: Any = ...,
         sample_weight: Any = None,
         n: int | None = None,
     ) -> Trace:
-        """Every intermediate of one training step on this batch, by layer. Changes nothing.
+        """Every intermediate of one training step on this batch, by layer and node by node.
 
-        `loss` and `regularizer` default to those of the last `fit`. `n` is the penalties' number
-        of training rows; by default, the rows of X.
+        It changes nothing. `loss` and `regularizer` default to those of the last `fit`. `n` is the
+        penalties' number of training rows; by default, the rows of X.
         """
         from .inspection._trace import trace
 
@@ -38,7 +38,7 @@ class Shortcuts:
     def explain(
         self: Any,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         loss: Any = None,
         optimizer: Any = None,

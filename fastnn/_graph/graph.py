@@ -46,6 +46,7 @@ class Graph:
         self.complaints: list[Any] = []  # see _ops/lookups.py
         self.seed: int | None = None  # of its noise; outside a model, any
         self.streams: list[int] = []
+        self.log: Any = None  # told what the user wrote, for a trace; see inspection/_log.py
         self._tokens: list[Any] = []
 
     def __enter__(self) -> Self:

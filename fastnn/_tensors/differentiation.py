@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,8 @@ def _differentiate(
         )
     seed = value, graph.constant(np.ones(value.shape))
     found = backpropagate(graph, [seed], _arrays_in(list(forks.values())), total, first_node)
+    for x in _arrays_in(list(forks.values())) if graph.log else ():
+        graph.log.function(grad, (value, x), {}, partial(found.get, x))
     return Tensor(value), [
         _nested(lambda x: Tensor(found.get(x) or zeros(shape=x.shape)), forks[i]) for i in numbers
     ]

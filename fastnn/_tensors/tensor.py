@@ -154,9 +154,10 @@ def recorded(original: Any, *args: Any, **options: Any) -> Any:
         raise TypeError(mistakes.unsupported(f"{package}.{original.__name__}"))
     if options.pop("out", None) is not None:
         raise TypeError(mistakes.WRITING_OUT)
-    if recording_into() is None:
+    if (graph := recording_into()) is None:
         raise TypeError(mistakes.FROM_ANOTHER_RECORDING)
-    result = FUNCTIONS[original](*args, **options)
+    formula = partial(FUNCTIONS[original], *args, **options)
+    result = graph.log.function(original, args, options, formula) if graph.log else formula()
     if not isinstance(result, Symbol | list):
         return result
     tensors = [Tensor(x) for x in (result if isinstance(result, list) else [result])]

@@ -2,9 +2,11 @@
 
 from ._gradient_check import check_gradients
 from ._gradient_report import GradientCheck, GradientReport
+from ._layer_trace import LayerTrace
 from ._monitor import ActivationMonitor
+from ._nodes import Node, Nodes
 from ._summary import LayerSummary, Summary
-from ._trace import LayerTrace, Trace
+from ._trace import Trace
 
 __all__ = [
     "ActivationMonitor",
@@ -12,6 +14,8 @@ __all__ = [
     "GradientReport",
     "LayerSummary",
     "LayerTrace",
+    "Node",
+    "Nodes",
     "Summary",
     "Trace",
     "check_gradients",

@@ -114,7 +114,10 @@ class ActivationMonitor(Callback):
             chosen = [p for p, layer in layers.items() if isinstance(layer, Activation)]
             chosen = chosen or list(layers)
         else:
-            chosen = [position_of(key, layers) for key in self._keys]
+            chosen = [
+                position_of(key, [x for p, x in layers.items() if "." not in p])
+                for key in self._keys
+            ]
         for position in chosen:
             layer = layers[position]
             width = min(shape[-1] for shape in (layer.input_shape, layer.output_shape) if shape)

@@ -2,88 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._checks import whole_number
-from .._compiler.runner import Runner
 from .._data.sources import Dataset
 from .._graph import steps
-from .._graph.op import Op
+from .._graph.trees import each
 from .._train.learner import loss_or_last, regularizer_or_last
 from .._train.network import Network
 from .._train.step import learning_parameters, record_gradients, record_penalties
-from ..layers import BatchNorm, Dropout, Layer, LayerNorm
+from ..layers import Layer
 from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
-from ..layers.recording import Recording
-from ..losses import AnyLoss
+from ..losses import AnyLoss, RowLoss
 from ..model import Sequential
 from ..regularizers import Regularizer
-from ._positions import LayerKey, label, position_of, positions
+from ._layer_trace import LayerTrace, arrays_of_call
+from ._log import Log
+from ._nodes import Nodes
+from ._positions import LayerKey, position_of, positions
+from ._reading import read_nodes, with_loss
 from ._report import Report
-
-Arrays = dict[str, np.ndarray]
-
-
-class LayerTrace(Mapping[str, np.ndarray]):
-    """One layer's arrays in a `Trace`, by name: `record["dW"]`, or `record.dW`.
-
-    Every layer has `input`, `output`, `d_output` and `d_input`. Dropout adds `mask`; batch and
-    layer norm add the `mean` and `var` they used, and `Z_norm`. Each parameter is there with its
-    gradient (`W` and `dW`). Where a penalty applies, `dW` includes it and `dW_loss` does not.
-    `layer` is the model's layer, and `position` its place.
-    """
-
-    def __init__(self, position: str, layer: Layer, arrays: Arrays) -> None:
-        self.position, self.layer, self._arrays = position, layer, arrays
-        self._label = label(layer)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._arrays[name]
-
-    def __getattr__(self, name: str) -> np.ndarray:
-        arrays = vars(self).get("_arrays", {})
-        if name not in arrays:
-            raise AttributeError(f"this layer's trace has no {name!r}; it has {list(arrays)}")
-        return arrays[name]
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._arrays]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._arrays)
-
-    def __len__(self) -> int:
-        return len(self._arrays)
-
-    def __repr__(self) -> str:
-        shown = (f"{name} {array.shape}\n{array}" for name, array in self.items())
-        return "\n".join([f"Layer {self.position}, {self._label}", *shown])
 
 
 class Trace(Report):
     """What `model.trace(X, y)` returns. Print it for the size of every array.
 
     `trace[key]` is a `LayerTrace`, where `key` is an index into `model.layers`, a position such as
-    "3.1.0" (layer 3, branch 1, layer 0), or the layer itself. Iterating follows `model.layers`;
-    `by_position` has the layers inside branches too. `loss` and `penalty` are the step's values,
-    and `output` is the last layer's.
+    "3.1.0" (layer 3, branch 1, layer 0) or "3.up" (a module's sublayer), or the layer itself.
+    Iterating follows `model.layers`; `by_position` has the layers inside others too. `nodes` has
+    the same step as `Nodes`: one for each operator, function, layer and parameter. `loss` and
+    `penalty` are the step's values, and `output` is the last layer's.
     """
 
     _columns = ("position", "layer", "array", "shape", "mean", "std", "min", "max")
     _numeric = _columns[4:]
 
-    def __init__(self, records: list[LayerTrace], loss: float, penalty: float) -> None:
+    def __init__(
+        self, records: list[LayerTrace], nodes: Nodes, output: Any, loss: float, penalty: float
+    ) -> None:
         self.by_position = {record.position: record for record in records}
-        self.loss, self.penalty = loss, penalty
-        self.output = self[-1]["output"]
+        self.nodes, self.output, self.loss, self.penalty = nodes, output, loss, penalty
 
     def __getitem__(self, key: LayerKey) -> LayerTrace:
-        layers = {position: record.layer for position, record in self.by_position.items()}
-        return self.by_position[position_of(key, layers)]
+        return self.by_position[position_of(key, [record.layer for record in self])]
 
     def __iter__(self) -> Iterator[LayerTrace]:
         return (record for position, record in self.by_position.items() if "." not in position)
@@ -97,7 +64,7 @@ class Trace(Report):
                 (record.position, record._label, name, array.shape)
                 + tuple(float(f(array.astype(float))) for f in (np.mean, np.std, np.min, np.max))
                 for record in self.by_position.values()
-                for name, array in record.items()
+                for name, array in record._flat().items()
             ]
 
     def _footer(self) -> str:
@@ -113,55 +80,55 @@ def trace(
     network, data = model.twin_for(X, y, sample_weight, loss)
     network.require_training_rows(data.rows)
     with randomness_kept(walk(model.layers)):
-        arrays, step = _run(network, data, loss, regularizer, n or data.rows)
-    records = [
-        LayerTrace(position, layer, arrays[position]) for position, layer in positions(model.layers)
-    ]
-    return Trace(records, float(step[steps.LOSS]), float(step[steps.PENALTY]))
+        step = Step(network, data, loss, regularizer, n or data.rows)
+        step.run(penalties=False)
+    value = float(step.table[0, steps.LOSS])
+    out = step.graph.calls[id(network.layers[-1])][-1].out
+    nodes = with_loss(read_nodes(step.log, step.runner), step.log, out, loss, data, value)
+
+    # A penalty is added in place, to memory that may hold other gradients too; so it comes last.
+    twins = dict(positions(network.layers))
+    records = [step.record_of(at, layer, twins[at]) for at, layer in positions(model.layers)]
+    output = each(step.runner.read, out)
+    step.run(penalties=True)
+    for record in records:
+        for name, gradient in twins[record.position].gradients.items():
+            record._arrays[f"d{name}"] = gradient.copy()
+    penalty = float(step.table[0, steps.PENALTY])
+    return Trace(records, Nodes(nodes, model.layers), output, value, penalty)
 
 
-def _run(
-    network: Network, data: Dataset, loss: AnyLoss, regularizer: Regularizer | None, n: int
-) -> tuple[dict[str, Arrays], np.ndarray]:
-    """Records the step as training does, up to the optimizer, and runs it once."""
-    layers = dict(positions(network.layers))
-    of_loss: dict[str, Arrays] = {}
+class Step:
+    """As training records it, up to the optimizer, with a pause before the penalties."""
 
-    def keep_gradients_of_loss() -> None:
-        for position, layer in layers.items():
-            of_loss[position] = {name: d.copy() for name, d in layer.gradients.items()}
+    def __init__(
+        self, network: Network, data: Dataset, loss: AnyLoss, default: Regularizer | None, n: int
+    ) -> None:
+        self.data, self.learning = data, learning_parameters(network, default)
+        with network.recording(data.rows, training=True, keep_all=True) as graph:
+            self.log = graph.log = Log(graph, network.layers)
+            if isinstance(loss, RowLoss):
+                loss = copy.copy(loss)
+                loss.function = partial(self.log.row_loss, loss.function)
+            record_gradients(network, graph, data, loss, None)
+            graph.pause()
+            record_penalties(self.learning, n)
+        self.graph, self.runner, self.table = graph, network.runner(graph), steps.new_table(1)
+        self.table[0, [steps.ROWS, steps.COUNT]] = data.rows, network.store.progress.draws
 
-    learning = learning_parameters(network, regularizer)
-    with network.recording(data.rows, training=True, keep_all=True) as graph:
-        record_gradients(network, graph, data, loss, None)
-        Op(keep_gradients_of_loss, {})()
-        record_penalties(learning, n)
+    def run(self, penalties: bool) -> None:
+        with self.runner.bound(self.data):
+            self.runner.run_half(self.table, second=penalties)
 
-    table = steps.new_table(1)
-    table[0, steps.ROWS], table[0, steps.COUNT] = data.rows, network.store.progress.draws
-    runner = network.runner(graph)
-    with runner.bound(data):
-        runner.run(table)
-
-    arrays = {}
-    for position, layer in layers.items():
-        arrays[position] = found = _forward_and_backward(layer, graph, runner)
-        for name, gradient in layer.gradients.items():
-            if learning.get(layer._parameters[name]) is not None:
-                found[f"d{name}_loss"] = of_loss[position][name]
-            found[f"d{name}"] = gradient.copy()
-    return arrays, table[0]
-
-
-def _forward_and_backward(layer: Layer, graph: Recording, runner: Runner) -> Arrays:
-    """In the order in which a reader meets them."""
-    named = {name: runner.read(b) for name, b in graph.symbols_of(layer).items()}
-    found = {"input": named["input"]}
-    found |= {name: getattr(layer, name).copy() for name in layer._parameters}
-    if isinstance(layer, Dropout):  # with p = 0 it draws no mask
-        found["mask"] = named.get("mask", np.ones_like(named["input"])) != 0
-    if isinstance(layer, BatchNorm | LayerNorm):
-        found |= {"mean": named["mean"], "var": named["var"]}
-        with np.errstate(all="ignore"):  # the kernels never store it
-            found["Z_norm"] = (named["input"] - named["mean"]) / np.sqrt(named["var"] + layer.eps)
-    return found | {name: named[name] for name in ("output", "d_output", "d_input")}
+    def record_of(self, position: str, layer: Layer, twin: Layer) -> LayerTrace:
+        """All but the gradients that include the penalties."""
+        count = len(self.graph.calls[id(twin)])
+        calls = [arrays_of_call(twin, call, self.graph, self.runner) for call in range(count)]
+        arrays = {name: getattr(twin, name).copy() for name in twin._parameters}
+        if count == 1:
+            arrays = {"input": None} | arrays | calls[0]
+        for name, gradient in twin.gradients.items():
+            if self.learning.get(twin._parameters[name]) is not None:
+                arrays[f"d{name}_loss"] = gradient.copy()
+            arrays[f"d{name}"] = None  # keeps its place in the order
+        return LayerTrace(position, layer, arrays, None if count == 1 else calls)

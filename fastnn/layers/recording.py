@@ -102,7 +102,7 @@ class Recording(Graph):
             self.planned[id(layer)] = layer
             vars(layer)["input_shape"] = shape
         first = len(self.nodes)
-        out = formula()
+        out = self.log.layer(layer, x, formula) if self.log else formula()
         self.calls[id(layer)].append(Call(x, out, self.nodes[first:]))
         if is_new:
             vars(layer)["output_shape"] = each(row_shape, out)

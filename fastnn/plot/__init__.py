@@ -13,6 +13,7 @@ from ._analysis import (
     validation_curve,
 )
 from ._boundary import decision_boundary
+from ._graph import graph
 from ._network import network
 from ._training import activation_percentiles, training_curves
 from ._weights import gradient_sizes, weight_histogram
@@ -24,6 +25,7 @@ __all__ = [
     "decision_boundary",
     "diagnosis",
     "gradient_sizes",
+    "graph",
     "learning_curve",
     "network",
     "search",
