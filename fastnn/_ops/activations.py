@@ -14,7 +14,7 @@ from .._graph.symbol import Symbol
 from .._native.splits import KERNELS, by_rows_or_columns
 from ..reference import activations as reference
 from .arithmetic import add, exp, function_op, less, multiply, number, subtract, where
-from .onnx import Value, Writer
+from .onnx import Value, Writer, logaddexp_form, operator
 from .plan import Matrix, Planner
 
 
@@ -82,10 +82,6 @@ def _bend_of_elu(Z: Symbol, alpha: float) -> Symbol:
     return multiply(exp(where(less(number(0), Z), number(-math.inf), Z)), number(alpha))
 
 
-def _onnx_operator(operator: str) -> Callable[[Writer, Value], Value]:
-    return lambda writer, Z: writer.node(operator, Z)
-
-
 def _onnx_leaky_relu(writer: Writer, Z: Value, slope: float) -> Value:
     if not writer.is_float64:
         return writer.node("LeakyRelu", Z, alpha=slope)
@@ -117,12 +113,10 @@ def _onnx_elu(writer: Writer, Z: Value, alpha: float) -> Value:
     return writer.node("Add", writer.node("Relu", Z), writer.node("Mul", below, alpha))
 
 
-relu_forward, relu_backward = _activation("relu", _onnx_operator("Relu"))
+relu_forward, relu_backward = _activation("relu", operator("Relu"))
 leaky_relu_forward, leaky_relu_backward = _activation("leaky_relu", _onnx_leaky_relu)
-sigmoid_forward, sigmoid_backward = _activation(
-    "sigmoid", _onnx_operator("Sigmoid"), _bend_of_sigmoid
-)
-tanh_forward, tanh_backward = _activation("tanh", _onnx_operator("Tanh"), _bend_of_tanh)
+sigmoid_forward, sigmoid_backward = _activation("sigmoid", operator("Sigmoid"), _bend_of_sigmoid)
+tanh_forward, tanh_backward = _activation("tanh", operator("Tanh"), _bend_of_tanh)
 gelu_forward, gelu_backward = _activation("gelu", _onnx_gelu, _bend_of_gelu)
 silu_forward, silu_backward = _activation("silu", _onnx_silu, _bend_of_silu)
 softplus_forward, softplus_backward = _activation("softplus", _onnx_softplus, _bend_of_softplus)
@@ -134,4 +128,5 @@ logaddexp = function_op(
         softplus_backward(d, subtract(A, B)),
         softplus_backward(d, subtract(B, A)),
     ),
+    onnx=logaddexp_form,
 )

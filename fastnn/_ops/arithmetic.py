@@ -18,6 +18,7 @@ from .._native.splits import KERNELS, split_by
 from ..reference import arrays as reference
 from . import views
 from .broadcasting import OUT, summed_like
+from .onnx import comparison, expm1_form, log1p_form, operator, share_form, where_form
 from .plan import Matrix, Planner
 
 
@@ -96,34 +97,48 @@ add: Op = function_op(
     onnx=lambda writer, *terms: writer.node("Add", *writer.alike(*terms)),
     elementwise=True,
 )
-subtract: Op = function_op(np.subtract, lambda d, A, B, out: (d, negative(d)))
-multiply: Op = function_op(np.multiply, lambda d, A, B, out: (multiply(d, B), multiply(d, A)))
-divide: Op = function_op(
-    np.divide, lambda d, A, B, out: (dA := divide(d, B), negative(multiply(dA, out)))
+subtract: Op = function_op(np.subtract, lambda d, A, B, out: (d, negative(d)), onnx=operator("Sub"))
+multiply: Op = function_op(
+    np.multiply, lambda d, A, B, out: (multiply(d, B), multiply(d, A)), onnx=operator("Mul")
 )
-power: Op = function_op(np.power, _power_gradients)
+divide: Op = function_op(
+    np.divide,
+    lambda d, A, B, out: (dA := divide(d, B), negative(multiply(dA, out))),
+    onnx=operator("Div"),
+)
+power: Op = function_op(np.power, _power_gradients, onnx=operator("Pow"))
 maximum: Op = function_op(
-    np.maximum, lambda d, A, B, out: (share_if_larger(d, A, B), share_if_larger(d, B, A))
+    np.maximum,
+    lambda d, A, B, out: (share_if_larger(d, A, B), share_if_larger(d, B, A)),
+    onnx=operator("Max"),
 )
 minimum: Op = function_op(
-    np.minimum, lambda d, A, B, out: (share_if_larger(d, B, A), share_if_larger(d, A, B))
+    np.minimum,
+    lambda d, A, B, out: (share_if_larger(d, B, A), share_if_larger(d, A, B)),
+    onnx=operator("Min"),
 )
 share_if_larger: Op = function_op(
-    reference.share_if_larger, lambda d, A, B, C, out: share_if_larger(d, B, C)
+    reference.share_if_larger, lambda d, A, B, C, out: share_if_larger(d, B, C), onnx=share_form
 )
 where: Op = function_op(
-    np.where, lambda d, A, B, C, out: (None, where(A, d, number(0)), where(A, number(0), d))
+    np.where,
+    lambda d, A, B, C, out: (None, where(A, d, number(0)), where(A, number(0), d)),
+    onnx=where_form,
 )
 
-exp: Op = function_op(np.exp, lambda d, A, out: multiply(d, out))
-expm1: Op = function_op(np.expm1, lambda d, A, out: multiply(d, exp(A)))
-log: Op = function_op(np.log, lambda d, A, out: divide(d, A))
-log1p: Op = function_op(np.log1p, lambda d, A, out: divide(d, add(A, number(1))))
-sqrt: Op = function_op(np.sqrt, lambda d, A, out: divide(d, add(out, out)))
-sin: Op = function_op(np.sin, lambda d, A, out: multiply(d, cos(A)))
-cos: Op = function_op(np.cos, lambda d, A, out: negative(multiply(d, sin(A))))
-absolute: Op = function_op(np.absolute, lambda d, A, out: multiply(d, sign(A)))
+exp: Op = function_op(np.exp, lambda d, A, out: multiply(d, out), onnx=operator("Exp"))
+expm1: Op = function_op(np.expm1, lambda d, A, out: multiply(d, exp(A)), onnx=expm1_form)
+log: Op = function_op(np.log, lambda d, A, out: divide(d, A), onnx=operator("Log"))
+log1p: Op = function_op(np.log1p, lambda d, A, out: divide(d, add(A, number(1))), onnx=log1p_form)
+sqrt: Op = function_op(np.sqrt, lambda d, A, out: divide(d, add(out, out)), onnx=operator("Sqrt"))
+sin: Op = function_op(np.sin, lambda d, A, out: multiply(d, cos(A)), onnx=operator("Sin"))
+cos: Op = function_op(np.cos, lambda d, A, out: negative(multiply(d, sin(A))), onnx=operator("Cos"))
+absolute: Op = function_op(
+    np.absolute, lambda d, A, out: multiply(d, sign(A)), onnx=operator("Abs")
+)
 
 # These are flat wherever they have a slope.
-sign: Op = function_op(np.sign)
-less, equal, floor = map(function_op, (np.less, np.equal, np.floor))
+sign: Op = function_op(np.sign, onnx=operator("Sign"))
+less: Op = function_op(np.less, onnx=comparison("Less"))
+equal: Op = function_op(np.equal, onnx=comparison("Equal"))
+floor: Op = function_op(np.floor, onnx=operator("Floor"))

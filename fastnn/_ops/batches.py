@@ -75,6 +75,7 @@ count_rows = Op(
     {"count": ""},
     name="count_rows",
     lower=lambda plan, count: plan.add(COUNT_ROWS, count),
+    onnx=lambda writer: writer.cast(writer.reshape(writer.batch_size())),
 )
 
 

@@ -59,6 +59,7 @@ broadcast: Op = Op(
     shape_rule=given_shape,
     gradient=lambda d, A: summed_like(d, A),
     lower=_lower_broadcast,
+    onnx=lambda writer, A, shape: writer.node("Expand", A, writer.sizes(shape)),
 )
 sum_to: Op = Op(
     reference.sum_to,
@@ -67,6 +68,7 @@ sum_to: Op = Op(
     shape_rule=given_shape,
     gradient=lambda d, A: broadcast(d, shape=A.shape),
     lower=lambda plan, A, out, shape: lower_reduction(plan, A, out, largest=False),
+    onnx=lambda writer, A, shape: writer.reduce("ReduceSum", A, shape),
 )
 
 

@@ -12,6 +12,7 @@ from .._graph.symbol import Shape
 from .._native.splits import Split
 from ..reference import arrays as reference
 from .broadcasting import OUT, given_shape
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 CHECK = Split("check_indices", rows="X out")
@@ -58,8 +59,28 @@ def _lower_check(
     plan.add(CHECK, X, plan.in_place(complaint.value), out, size=size, wraps=wraps)
 
 
+def _onnx_check(writer: Writer, X: Value, size: int, wraps: bool, complaint: Complaint) -> Value:
+    """ONNX cannot raise, and it wraps and rounds indices. But a Gather past the end is an error."""
+    inside = writer.node("Min", writer.node("Max", X, -size if wraps else 0), size - 1)
+    is_invalid = writer.node("Not", writer.node("Equal", X, writer.node("Floor", inside)))
+    zeros = writer.node("Gather", [0.0], writer.cast(is_invalid, np.int64), label="index_in_range")
+    if wraps:
+        X = writer.node("Where", writer.node("Less", X, 0.0), writer.node("Add", X, size), X)
+    return writer.node("Add", X, zeros)
+
+
+def _onnx_look_up(writer: Writer, A: Value, indices: Value, axis: int) -> Value:
+    return writer.node("Gather", A, writer.cast(indices, np.int64), axis=axis)
+
+
 check_indices = Op(
-    _checked, {"X": "..."}, OUT, name="check_indices", gradient=lambda d: None, lower=_lower_check
+    _checked,
+    {"X": "..."},
+    OUT,
+    name="check_indices",
+    gradient=lambda d: None,
+    lower=_lower_check,
+    onnx=_onnx_check,
 )
 
 
@@ -88,6 +109,7 @@ look_up: Op = Op(
     shape_rule=lambda A, indices, axis: (*A[:axis], *indices, *A[axis + 1 :]),
     gradient=lambda d, A, indices, axis: add_at(d, indices, axis=axis, shape=A.shape),
     lower=_lower_look_up,
+    onnx=_onnx_look_up,
 )
 add_at: Op = Op(
     reference.add_at,

@@ -48,7 +48,7 @@ reshape: Op = Op(
     shape_rule=_reshaped,
     gradient=lambda d, A: reshape(d, shape=A.shape),
     lower=_lower_reshape,
-    onnx=lambda writer, A, shape: writer.reshape(A, 0, *shape[1:]),
+    onnx=lambda writer, A, shape: writer.reshape(A, *shape),
 )
 transpose: Op = Op(
     lambda A, axes: A.transpose(axes),
@@ -58,6 +58,7 @@ transpose: Op = Op(
     shape_rule=lambda A, axes: tuple(A[axis] for axis in axes),
     gradient=lambda d, axes: transpose(d, axes=tuple(np.argsort(axes).tolist())),
     lower=lambda plan, A, out, axes: views.read(plan, A, View.of(A).transposed(axes), out),
+    onnx=lambda writer, A, axes: writer.node("Transpose", A, perm=axes),
 )
 
 
@@ -79,6 +80,14 @@ def total(terms: list[Symbol | Part]) -> Symbol:
     return reduce(add, wholes)
 
 
+def _onnx_cut(writer: Writer, A: Value, spans: Spans) -> Value:
+    # To ONNX a stop of -1 is the last position, and not the one before the first.
+    ends = [
+        (s.start, s.stop if s.stop >= 0 else -(2**62), i, s.step) for i, s in enumerate(spans) if s
+    ]
+    return writer.node("Slice", A, *map(writer.integers, zip(*ends, strict=True))) if ends else A
+
+
 cut = Op(
     reference.cut,
     ONE,
@@ -86,6 +95,7 @@ cut = Op(
     shape_rule=lambda A, spans: tuple(len(s) if s else n for n, s in zip(A, spans, strict=True)),
     gradient=lambda d, A, spans: Part(d, spans, A.shape),
     lower=lambda plan, A, out, spans: views.read(plan, A, View.of(A).cut(spans), out),
+    onnx=_onnx_cut,
 )
 
 

@@ -8,6 +8,7 @@ from .._native.splits import Split
 from ..reference import arrays as reference
 from . import dense, views
 from .broadcasting import OUT
+from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
 TWO = {"A": "...", "B": "..."}
@@ -32,6 +33,12 @@ def _times_matrix_gradients(d: Symbol, A: Symbol, B: Symbol, transposed: bool) -
     return times_matrix(d, B, transposed=not transposed), dB
 
 
+def _onnx_product(writer: Writer, A: Value, B: Value, swap_a: bool, swap_b: bool) -> Value:
+    return writer.node(
+        "MatMul", writer.swapped(A) if swap_a else A, writer.swapped(B) if swap_b else B
+    )
+
+
 times_matrix: Op = Op(
     reference.times_matrix,
     TWO,
@@ -39,6 +46,7 @@ times_matrix: Op = Op(
     shape_rule=lambda A, B, transposed: (*A[:-1], B[0] if transposed else B[1]),
     gradient=_times_matrix_gradients,
     lower=_lower_times_matrix,
+    onnx=lambda writer, A, B, transposed: _onnx_product(writer, A, B, False, transposed),
 )
 
 
@@ -53,6 +61,10 @@ def _lower_outer_sum(plan: Planner, A: Matrix, B: Matrix, out: Matrix) -> None:
     views.clear_padding(plan, out)
 
 
+def _onnx_outer_sum(writer: Writer, A: Value, B: Value) -> Value:
+    return writer.node("Gemm", *(writer.reshape(X, -1, X.shape[-1]) for X in (A, B)), transA=1)
+
+
 outer_sum: Op = Op(
     reference.outer_sum,
     TWO,
@@ -63,6 +75,7 @@ outer_sum: Op = Op(
         times_matrix(A, d, transposed=False),
     ),
     lower=_lower_outer_sum,
+    onnx=_onnx_outer_sum,
 )
 
 
@@ -95,4 +108,5 @@ stacked_product: Op = Op(
     shape_rule=_stacked_shape,
     gradient=_stacked_gradients,
     lower=_lower_stacked,
+    onnx=_onnx_product,
 )

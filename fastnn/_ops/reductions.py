@@ -8,6 +8,7 @@ from .._native.splits import Split
 from ..reference import arrays as reference
 from .arithmetic import divide, equal, multiply, subtract
 from .broadcasting import ONE, OUT, given_shape, lower_reduction, sum_to, summed_like
+from .onnx import operator
 from .plan import Matrix, Planner
 
 SOFTMAX = Split("softmax_rows", rows="Z out")
@@ -25,6 +26,7 @@ max_to = Op(
     shape_rule=given_shape,
     gradient=_shared_among_ties,
     lower=lambda plan, A, out, shape: lower_reduction(plan, A, out, largest=True),
+    onnx=lambda writer, A, shape: writer.reduce("ReduceMax", A, shape),
 )
 
 
@@ -37,4 +39,11 @@ def _lower_softmax(plan: Planner, Z: Matrix, out: Matrix) -> None:
     plan.add(SOFTMAX, Z, out)
 
 
-softmax = Op(reference.softmax, {"Z": "..."}, OUT, gradient=_softmax_gradient, lower=_lower_softmax)
+softmax = Op(
+    reference.softmax,
+    {"Z": "..."},
+    OUT,
+    gradient=_softmax_gradient,
+    lower=_lower_softmax,
+    onnx=operator("Softmax"),
+)

@@ -13,7 +13,15 @@ from .broadcasting import COPY, ONE, OUT, given_shape, lower_copy
 from .moving import ZEROS
 from .plan import Matrix, Planner
 
-copy = Op(lambda A: A.copy(), ONE, OUT, name="copy", gradient=lambda d: d, lower=lower_copy)
+copy = Op(
+    lambda A: A.copy(),
+    ONE,
+    OUT,
+    name="copy",
+    gradient=lambda d: d,
+    lower=lower_copy,
+    onnx=lambda writer, A: A,
+)
 stop_gradient = replace(copy, name="stop_gradient", gradient=lambda d: None)
 assign = Op(
     lambda state, value: np.copyto(state, value),
@@ -30,6 +38,7 @@ zeros = Op(
     shape_rule=given_shape,
     gradient=lambda d: (),
     lower=lambda plan, out, shape: plan.add(plan.in_order(ZEROS, out), out),
+    onnx=lambda writer, shape: writer.node("Expand", 0.0, writer.sizes(shape)),
 )
 
 
@@ -48,6 +57,7 @@ relay = Op(
     shape_rule=lambda A: A,
     gradient=lambda d: relaid(d),
     lower=_lower_relaid,
+    onnx=lambda writer, A: A,
 )
 
 

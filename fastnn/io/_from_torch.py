@@ -17,7 +17,7 @@ from .. import layers as ours
 from .._checks import pair, whole_number
 from .._data.reading import looks_channels_first
 from .._graph.symbol import Shape
-from ..layers.chain import plan_shapes
+from ..layers.chain import plan_shapes, walk
 from ..model import Sequential
 from . import _torch_modules as extra
 from ._exchange import channels_first_order, is_image
@@ -41,9 +41,11 @@ _FOR_IMAGES = (
     nn.AdaptiveAvgPool2d,
     nn.BatchNorm2d,
     extra.ChannelLayerNorm,
+    extra.ChannelLinear,
     extra.FlattenChannelsLast,
 )
 _FLATTENING = (nn.Flatten, extra.FlattenChannelsLast)
+_RESHAPING = (nn.Unflatten, extra.Reshape)
 # Options that fastnn's layers lack, with the values at which they change nothing.
 _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "groups": (1,),
@@ -58,6 +60,10 @@ _NEUTRAL: dict[str, tuple[Any, ...]] = {
     "approximate": ("none",),
     "start_dim": (1,),
     "end_dim": (-1,),
+    "beta": (1,),
+    "padding_idx": (None,),
+    "max_norm": (None,),
+    "scale_grad_by_freq": (False,),
 }
 
 
@@ -67,6 +73,8 @@ def convert(module: Any, input_shape: Shape | None, seed: int | None, backend: s
     shape = _input_shape(module, input_shape)
     converter = _Converter()
     layers = converter.chain(module, shape)
+    if any(isinstance(x, ours.Embedding) and x is not layers[0] for x in walk(layers)):
+        raise ValueError("cannot convert an Embedding that is not the first module")
     is_double = any(tensor.dtype == torch.float64 for tensor in module.parameters())
     model = Sequential(
         layers, seed=seed, dtype="float64" if is_double else "float32", backend=backend
@@ -88,7 +96,7 @@ def _input_shape(module: nn.Module, given: Any) -> Shape:
     for part in _steps(module):
         if type(part) in _FOR_FLAT_ROWS and part.weight is not None:
             return (part.weight.shape[-1],)
-        if type(part) in _FOR_IMAGES or list(part.children()):
+        if type(part) in (*_FOR_IMAGES, *_RESHAPING, nn.Embedding) or list(part.children()):
             _require_known(part)
             break
     raise ValueError("give input_shape, the shape of one row: for images (height, width, channels)")
@@ -107,13 +115,14 @@ def _steps(module: nn.Module) -> Iterator[Any]:
 
 def _require_known(module: Any) -> None:
     kind = type(module)
-    others = (nn.Linear, nn.Dropout, extra.Concat, extra.Residual)
+    others = (*_RESHAPING, nn.Linear, nn.Embedding, nn.Dropout, extra.Concat, extra.Residual)
     if kind in (nn.Softmax, nn.LogSoftmax):
         raise ValueError(f"leave out {kind.__name__}: fastnn's losses and predict_proba apply it")
     if kind not in (*_FOR_IMAGES, *_NORMS, *_FLATTENING, *extra.ACTIVATIONS, *others):
         raise ValueError(
             f"fastnn has no layer like {kind.__name__}. Only a torch.nn.Sequential of PyTorch's "
-            "dense, convolution, pooling, normalization, dropout and activation modules converts"
+            "dense, embedding, convolution, pooling, normalization, dropout, reshaping and "
+            "activation modules converts"
         )
     for option, neutral in _NEUTRAL.items():
         if (value := getattr(module, option, neutral[0])) not in neutral:
@@ -145,6 +154,8 @@ class _Converter:
                     continue
                 if order is not None and type(module) in (extra.Concat, extra.Residual):
                     raise ValueError("branches cannot follow the Flatten of an image")
+                if order is not None and type(module) in _RESHAPING:
+                    raise ValueError("it cannot follow the Flatten of an image")
                 if type(module) is nn.Linear and is_image(shape):
                     raise ValueError("it needs flat rows: an image's last axis differs here")
                 layer = self._layer(module, shape, before, after)
@@ -182,7 +193,15 @@ class _Converter:
             return _normalization(module, shape)
         if kind is nn.AdaptiveAvgPool2d:
             return _adaptive_pool(module, shape, type(after) is nn.Flatten)
-        if kind is nn.Linear:
+        if kind in _RESHAPING:
+            return ours.Reshape(
+                module.shape if kind is extra.Reshape else _unflattened(module, shape)
+            )
+        if kind is nn.Embedding:
+            if len(shape) > 1:
+                raise ValueError("it converts only for flat rows of ids")
+            return ours.Embedding(module.num_embeddings, module.embedding_dim)
+        if kind in (nn.Linear, extra.ChannelLinear):
             return ours.Dense(module.out_features, bias=module.bias is not None)
         if kind is nn.Dropout:
             return ours.Dropout(module.p)
@@ -223,6 +242,13 @@ class _Converter:
 def _is_global(layer: ours.Layer, module: Any) -> bool:
     """GlobalAvgPool2D stands for two modules: the pool and the Flatten after it."""
     return isinstance(layer, ours.GlobalAvgPool2D) and type(module) is nn.AdaptiveAvgPool2d
+
+
+def _unflattened(module: Any, shape: Shape) -> Shape:
+    sizes = tuple(module.unflattened_size)
+    if len(shape) > 1 or module.dim not in (1, -1) or is_image(sizes):
+        raise ValueError("it converts only from flat rows, and not to images, whose order differs")
+    return sizes
 
 
 def _adaptive_pool(module: Any, shape: Shape, flattened: bool) -> ours.Layer:

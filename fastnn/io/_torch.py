@@ -20,7 +20,8 @@ from ..layers.branches import Branching
 from ..layers.pooling import Pooling
 from ..model import Sequential
 from . import _torch_modules as extra
-from ._exchange import channels_first_order, is_image, require_convertible
+from ._exchange import channels_first_order, is_image, require_convertible, written_in_numpy
+from ._format import placed
 from ._torch_probe import require_same_function
 
 nn = torch.nn
@@ -28,6 +29,19 @@ nn = torch.nn
 
 def to_torch(model: Sequential) -> nn.Sequential:
     require_convertible(model, "PyTorch")
+    for place, layer in placed(model.layers).items():
+        if layer._is_handwritten:
+            raise written_in_numpy(place, layer, "PyTorch")
+        if isinstance(layer, ours.Module):
+            raise ValueError(
+                f"cannot convert {place} to PyTorch: {type(layer).__name__} is a module, which has "
+                "no counterpart there. To predict without fastnn, use to_onnx"
+            )
+        if isinstance(layer, ours.Embedding) and layer is not model.layers[0]:
+            raise ValueError(
+                f"cannot convert {place} to PyTorch: its Embedding takes integers, so it converts "
+                "only as the first layer"
+            )
     with torch.random.fork_rng(devices=[]):  # new modules draw weights from the caller's stream
         module = _chain(model.layers).to(getattr(torch, model.dtype.name)).eval()
     require_same_function(model, module)
@@ -56,7 +70,7 @@ def _input_of(layer: ours.Layer) -> Shape:
 
 
 def _reaches_dense(chain: Sequence[ours.Layer]) -> bool:
-    mixing = [layer for layer in chain if isinstance(layer, ours.Dense | Branching)]
+    mixing = [layer for layer in chain if isinstance(layer, ours.Dense | ours.Reshape | Branching)]
     return bool(mixing) and isinstance(mixing[0], ours.Dense)
 
 
@@ -64,7 +78,14 @@ def _modules(layer: ours.Layer) -> list[nn.Module]:
     shape = _input_of(layer)
     match layer:
         case ours.Dense():
-            return [nn.Linear(shape[0], layer.units, layer.bias)]
+            linear = extra.ChannelLinear if is_image(shape) else nn.Linear
+            return [linear(shape[-1], layer.units, layer.bias)]
+        case ours.Embedding() if len(shape) == 1:
+            return [nn.Embedding(layer.count, layer.width)]
+        case ours.Reshape():
+            return [extra.Reshape(layer.shape)]
+        case ours.Softplus():
+            return [nn.Softplus(threshold=extra.SOFTPLUS_THRESHOLD)]
         case ours.Conv2D():
             padding, window = _sliding(layer)
             return [*padding, nn.Conv2d(shape[2], layer.filters, bias=layer.bias, **window)]

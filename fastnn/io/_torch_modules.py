@@ -33,6 +33,25 @@ class ChannelLayerNorm(nn.LayerNorm):
         return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class ChannelLinear(nn.Linear):
+    """A dense layer on each pixel's channels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Reshape(nn.Module):
+    """Reshapes each sample in fastnn's order. Images come and go channels first."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).reshape(len(x), *self.shape)
+        return x.permute(0, 3, 1, 2) if x.ndim == 4 else x
+
+
 class CentredBatchNorm(nn.BatchNorm1d):
     """Batch norm for rows or images that subtracts the running mean first, to keep its digits."""
 
@@ -53,6 +72,8 @@ class FlattenChannelsLast(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.permute(0, 2, 3, 1).flatten(1)
 
+
+SOFTPLUS_THRESHOLD = 40  # above it PyTorch returns x, which is then right even in float64
 
 # Our names for the arrays of a layer, and PyTorch's.
 ARRAY_NAMES = {

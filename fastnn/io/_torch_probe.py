@@ -18,6 +18,7 @@ from ..layers import Dropout
 from ..layers.chain import walk
 from ..model import Sequential
 from ._exchange import probe_rows
+from ._torch_modules import SOFTPLUS_THRESHOLD
 
 nn = torch.nn
 
@@ -31,7 +32,7 @@ def require_same_function(model: Sequential, module: nn.Module) -> None:
         if isinstance(layer, Dropout):
             layer.p = 0  # the two would draw different masks
     ours.build(model.input_shape)
-    theirs, x = _double_copy(module), probe_rows(model.input_shape)
+    theirs, x = _double_copy(module), probe_rows(model)
     name = type(module).__name__
     for training in (False, True):
         try:
@@ -52,6 +53,8 @@ def _double_copy(module: Any) -> Any:
     twin._parameters = {name: _double(tensor) for name, tensor in module._parameters.items()}
     twin._buffers = {name: _double(tensor) for name, tensor in module._buffers.items()}
     twin._modules = {name: _double_copy(part) for name, part in module._modules.items()}
+    if type(twin) is nn.Softplus and twin.threshold >= 20:  # a shortcut that is off by 2e-9
+        twin.threshold = SOFTPLUS_THRESHOLD
     return twin
 
 
@@ -81,6 +84,8 @@ def _agrees(function: Function, x: np.ndarray, expected: np.ndarray) -> bool:
         return False
     if (error := _distance(out, expected)) <= TOLERANCE:
         return True
+    if x.dtype.kind == "i":  # ids cannot be nudged
+        return False
     # A deep network can blow rounding up. It then does the same to a tiny change of x.
     nudge = np.random.default_rng(0).normal(1, 1e-12, x.shape)
     return error <= 10 * _distance(out, function(x * nudge))

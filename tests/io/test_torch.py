@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from io_modules import Centred
 from io_networks import NETWORKS, Noisy, Standardizing, data_for, far_from_zero, trained
 
 import fastnn as nn
@@ -252,3 +253,41 @@ def test_batch_norm_on_columns_far_from_zero(shape):
 def test_a_subclass_whose_predict_does_more_is_refused():
     with pytest.raises(ValueError, match="its own predict does more"):
         Standardizing([nn.Dense(2)], scale=255).build(3).to_torch()
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        ((6,), [nn.Dense(24), nn.Softplus(), nn.Reshape((3, 4, 2)), nn.Conv2D(3, 2), nn.ELU(0.5)]),
+        ((4, 3, 2), [nn.Dense(5), nn.Reshape((-1, 4)), nn.Dense(3), nn.LayerNorm()]),
+        ((4, 3, 2), [nn.Flatten(), nn.Reshape((2, 12)), nn.Dense(3)]),
+    ],
+)
+def test_dense_layers_and_reshaping_on_any_rank(shape, layers):
+    model = nn.Sequential(layers, seed=0, dtype="float64").build(shape)
+    X = 20 * np.random.default_rng(0).normal(size=(5, *shape))
+    assert_same_output(model, module := model.to_torch(), X)
+    np.testing.assert_array_equal(nn.from_torch(module, shape).predict(X), model.predict(X))
+
+
+def test_an_embedding_there_and_back():
+    parts = (
+        tn.Embedding(7, 4),
+        tn.Flatten(),
+        tn.Unflatten(1, (2, 6)),
+        tn.Linear(6, 2),
+        tn.Softplus(),
+    )
+    module, ids = tn.Sequential(*parts).double(), torch.tensor([[0, 6, 2], [3, 3, 1]])
+    model = nn.from_torch(module, (3,))
+    np.testing.assert_allclose(model.predict(ids.numpy()), module(ids).detach(), rtol=1e-12)
+    assert torch.equal(model.to_torch()(ids), module(ids))
+    with pytest.raises(ValueError, match="no padding_idx=0"):
+        nn.from_torch(tn.Embedding(7, 4, padding_idx=0), (3,))
+    with pytest.raises(ValueError, match="only as the first layer"):
+        nn.Sequential([nn.ReLU(), nn.Embedding(7, 4)]).build(3).to_torch()
+
+
+def test_a_module_is_refused_by_name():
+    with pytest.raises(ValueError, match="layers.1 to PyTorch: Centred is a module"):
+        nn.Sequential([nn.ReLU(), Centred()]).build(3).to_torch()
