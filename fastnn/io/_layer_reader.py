@@ -14,7 +14,7 @@ from ..layers.branches import Branching
 from ..layers.chain import plan_shapes, walk
 from ..layers.state import ABSENT, FIELDS, notes_on
 from ._format import BUILT_IN
-from ._values import ValueReader, require_keys, set_state
+from ._value_reader import ValueReader, require_keys, set_state
 
 
 class LayerReader(ValueReader):

@@ -30,7 +30,7 @@ from ..regularizers import check_regularizer
 from ._format import checksum, require_sound
 from ._layer_reader import LayerReader, read_shapes
 from ._migration import upgraded
-from ._values import require_keys
+from ._value_reader import require_keys
 
 MOST_MOMENTS = 64
 MOST_STEPS = 2**50  # counts pass through doubles, with a seed added
@@ -57,6 +57,7 @@ class ModelReader(LayerReader):
         description = upgraded(written, self._array)
         options = {name: description[name] for name in ("dtype", "backend")}
         seed = whole_number("seed", description["seed"], 0)
+        self.seen["model"] = model
         chain, layers = self.layers(description["layers"])
         for place, layer in layers.items():
             for name, parameter in layer._parameters.items() if layer._built else ():

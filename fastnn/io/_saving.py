@@ -16,11 +16,13 @@ from safetensors import SafetensorError, safe_open
 from .._checks import whole_number
 from .._version import __version__
 from ..layers.handwritten import call_forward, checked_result
+from ..losses import RowLoss
 from ..model import Sequential
 from ._files import FilePath, write_whole
 from ._format import FORMAT_VERSION, METADATA_KEY, placed
 from ._reader import ModelReader
-from ._values import ValueReader, ValueWriter
+from ._value_reader import ValueReader
+from ._value_writer import ValueWriter
 from ._writer import serialize
 
 LARGEST_TRIAL = 2**20  # numbers in a row that is made up to try a user's layer
@@ -77,7 +79,7 @@ def last_recorded(path: FilePath, model: Sequential, quantity: str) -> float | N
         if (
             0 < saved["progress"]["steps"] <= model.steps
             and saved["seed"] == model.seed
-            and saved["loss"] == ValueWriter(pickling=True).setting(model.loss, "loss")
+            and _is_same_loss(saved["loss"], model.loss)
             and saved["history"]["measured_on"][rows] == model.history._measured_on[rows]
             and len(saved["layers"]) == len(model.layers)
             and all(
@@ -88,6 +90,13 @@ def last_recorded(path: FilePath, model: Sequential, quantity: str) -> float | N
         ):
             return float(value)
     return None
+
+
+def _is_same_loss(saved: Any, loss: Any) -> bool:
+    written = ValueWriter(pickling=True).setting(loss, "loss")
+    if type(loss) is RowLoss:  # whichever layers it names
+        return bool(saved["row_loss"] == written["row_loss"])
+    return bool(saved == written)
 
 
 def read_description(metadata: dict[str, str] | None, source: str) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -19,7 +20,7 @@ from ..layers.branches import Branching
 from ..layers.caches import attributes_to_store
 from ..layers.parameter import Parameter
 from ..layers.state import ABSENT
-from ..losses import without_batch
+from ..losses import RowLoss, without_batch
 from ..model import Sequential
 from ._format import (
     FORMAT_VERSION,
@@ -29,7 +30,7 @@ from ._format import (
     placed,
     require_sound,
 )
-from ._values import ValueWriter
+from ._value_writer import ValueWriter, cannot_follow
 
 
 def serialize(model: Sequential, *, pickling: bool) -> tuple[bytes, dict[str, Any]]:
@@ -53,6 +54,8 @@ class _ModelWriter(ValueWriter):
         self.layers = placed(model.layers)
         for place, layer in self.layers.items():
             self.remember(layer, place)
+        self.remember(model, "model")
+        self.ids = {id(model), *map(id, self.layers.values())}
         history = state.history
         users = [layer for layer in self.layers.values() if _has_attributes(layer)]
         stored = attributes_to_store(users, model.dtype)
@@ -67,7 +70,7 @@ class _ModelWriter(ValueWriter):
             "input_names": state.input_names,
             "output_names": state.output_names,
             "layers": self._chain(model.layers, "layers"),
-            "loss": self.setting(without_batch(state.loss), "loss"),
+            "loss": self._loss(state.loss),
             "optimizer": self.setting(state.optimizer, "optimizer"),
             "regularizer": self.setting(state.regularizer, "regularizer"),
             "metrics": {n: self.setting(m, f"metrics.{n}") for n, m in state.metrics.items()},
@@ -83,6 +86,17 @@ class _ModelWriter(ValueWriter):
         if state.input_shape and any(isinstance(layer, Module) for layer in users):
             description |= {"output_shape": model.output_shape, "rows": model.planned_rows}
         return json.loads(json.dumps(description))  # as a reader will see it, for the checksum
+
+    @contextmanager
+    def _following_layers(self, wanted: bool) -> Iterator[None]:
+        """For code that is recorded, where another model's layer would pass for a constant."""
+        self.own_layers = self.ids if wanted else set()
+        yield
+        self.own_layers = set()
+
+    def _loss(self, loss: Any) -> Any:
+        with self._following_layers(isinstance(loss, RowLoss)):
+            return self.setting(without_batch(loss), "loss")
 
     def _series(self, name: str, values: list[Any]) -> Any:
         """A callback may have recorded anything. NumPy's numbers would each become an array."""
@@ -145,7 +159,10 @@ class _ModelWriter(ValueWriter):
 
     def _own_part(self, layer: Layer, place: str) -> dict[str, Any]:
         own, start = self.stored[id(layer)]
-        part = {"attributes": self.attributes(own, place)}
+        with self._following_layers(isinstance(layer, Module)):
+            if self.is_tied(type(layer).forward):
+                raise cannot_follow(f"{type(layer).__name__}.forward")
+            part = {"attributes": self.attributes(own, place)}
         # Each is a path and then its value, if it had one.
         listed = [[path] if value is ABSENT else [path, value] for path, value in start.items()]
         part["start"] = self.value(listed, f"{place}.start")

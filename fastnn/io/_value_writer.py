@@ -1,8 +1,4 @@
-"""Settings, and the attributes of users' objects, to JSON and back.
-
-Code is never stored. A user's class or function is written as a name, and is read by looking that
-name up among the objects which the caller passed.
-"""
+"""Settings and attributes as JSON. Code is never stored: a user's class or function is a name."""
 
 from __future__ import annotations
 
@@ -10,8 +6,8 @@ import copyreg
 import dataclasses
 import math
 from collections import OrderedDict
-from collections.abc import Callable
 from contextlib import suppress
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -19,7 +15,8 @@ import numpy as np
 from ..layers import Layer
 from ..layers.state import NOTES
 from ..losses import RowLoss
-from ._format import ARRAY_TYPES, BUILT_IN, FUNCTIONS, MissingFunction, is_built_in
+from ._format import ARRAY_TYPES, FUNCTIONS, MissingFunction, is_built_in
+from ._ties import TiedLoss, closure_of, layers_named, rebound
 
 LONGEST_IN_JSON = 256  # safetensors limits the description to 100 MB, but not the arrays
 
@@ -35,6 +32,7 @@ class ValueWriter:
         self.arrays: dict[str, np.ndarray] = {}
         self.named: dict[str, Any] = {}
         self.required: list[str] = []
+        self.own_layers: set[int] = set()  # by id, while values that must follow them are written
         self._seen: dict[int, tuple[str, Any]] = {}  # holds the value, so that its id stays taken
 
     def remember(self, value: Any, place: str) -> None:
@@ -73,7 +71,7 @@ class ValueWriter:
         if kind is tuple:
             return {"tuple": self._items(value, place)}
         if kind is RowLoss:
-            return {"row_loss": self.setting(value.function, f"{place}.function")}
+            return self._row_loss(value.function, f"{place}.function")
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return {"tuple": self._items(value, place), "custom": self.name(kind, place)}
         if callable(value) and FUNCTIONS.get(name := getattr(value, "__name__", "")) is value:
@@ -97,6 +95,38 @@ class ValueWriter:
         stored = {name: value for name, value in state.items() if name != NOTES}
         return {name: self.value(v, f"{place}.attributes.{name}") for name, v in stored.items()}
 
+    def is_tied(self, value: Any) -> bool:
+        return bool(self.own_layers) and any(layers_named(value, self.own_layers))
+
+    def _row_loss(self, function: Any, place: str) -> dict[str, Any]:
+        if isinstance(function, TiedLoss):
+            function, variables = function.function, function.variables
+        elif self.is_tied(function) and not _is_plain_object(function):
+            variables = self._tied_variables(function)
+        else:
+            return {"row_loss": self.setting(function, place)}
+        bare = rebound(function, dict.fromkeys(variables))
+        return {"row_loss": self.setting(bare, place), "tied": self.attributes(variables, place)}
+
+    def _tied_variables(self, function: Any) -> dict[str, Any]:
+        """Those of its closure that are the model or its layers, or lists or dicts of these."""
+
+        def is_own(value: Any) -> bool:
+            if type(value) in (list, tuple, dict):
+                items = value.values() if isinstance(value, dict) else value
+                return bool(items) and all(map(is_own, items))
+            return id(value) in self.own_layers
+
+        return {name: value for name, value in closure_of(function).items() if is_own(value)}
+
+    def _tied_function(self, function: Any, place: str) -> dict[str, Any]:
+        if isinstance(function, MethodType) and isinstance(function.__self__, Layer):
+            return {"method": function.__name__, "of": self.value(function.__self__, place)}
+        variables = self._tied_variables(function)
+        if self.is_tied(bare := rebound(function, dict.fromkeys(variables))):
+            raise cannot_follow(place)
+        return {"custom": self.name(bare, place), "tied": self.attributes(variables, place)}
+
     def _items(self, values: Any, place: str) -> list[Any]:
         return [self.value(item, f"{place}.{i}") for i, item in enumerate(values)]
 
@@ -115,7 +145,10 @@ class ValueWriter:
         if (is_array or isinstance(value, np.generic)) and value.dtype.name in ARRAY_TYPES:
             self.arrays[place] = np.array(value, order="C")
             return {"array" if is_array else "scalar": place}
-        if self.pickling:
+        is_tied = self.is_tied(value)
+        if is_tied and not _is_plain_object(value):
+            return self._tied_function(value, place)
+        if self.pickling and not is_tied:
             return {"custom": self.name(value, place)}
         if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
             return {"generator": value.bit_generator.state}
@@ -147,100 +180,16 @@ def _is_plain_object(value: Any) -> bool:
     return False
 
 
+def cannot_follow(place: str) -> TypeError:
+    return TypeError(
+        f"cannot save or copy {place}: it names a layer of the model in a way that would not "
+        "follow it to the new model. Keep that layer in an attribute, and reach it from self"
+    )
+
+
 def _cannot_store(place: str, what: str) -> TypeError:
     return TypeError(
         f"cannot save {place}: it is {what}. A model file stores numbers, text, arrays, lists, "
         "tuples, dicts, generators from default_rng, and objects made of these. Leave it out in "
         "your class's __getstate__, or use pickle"
     )
-
-
-class ValueReader:
-    def __init__(self, read_array: Callable[[str], np.ndarray], named: dict[str, Any]) -> None:
-        self.read_array, self.named = read_array, named
-        self.seen: dict[str, Any] = {}
-
-    def value(self, data: Any, place: str) -> Any:
-        value: Any
-        match data:
-            case None | bool() | int() | float() | str():
-                return data
-            case {"same": str(other)}:
-                return self.seen[other]
-            case {"float": "nan" | "inf" | "-inf" as text}:
-                return float(text)
-            case {"row_loss": function}:
-                return RowLoss(self.value(function, f"{place}.function"))
-            case {"library": str(name)} if name in FUNCTIONS:
-                return FUNCTIONS[name]
-            case {"tuple": list(items), "custom": str(name)}:
-                return tuple.__new__(self.users_class(name, tuple), self._items(items, place))
-            case {"tuple": list(items)}:
-                return tuple(self._items(items, place))
-            case {"dtype": str(name)} if name in ARRAY_TYPES:
-                return np.dtype(name)
-            case {"class": str(name), "settings": dict(settings)}:
-                return self._built_in(name, settings, place)
-            case {"function": str(name)}:
-                return self.named.get(name, MissingFunction(name))
-            # A container is known before its contents, which may refer back to it.
-            case list():
-                value = self.seen[place] = []
-                value += self._items(data, place)
-            case {"dict": list(items)} | {"ordered": list(items)}:
-                value = self.seen[place] = {} if "dict" in data else OrderedDict()
-                value.update(self._items(items, place))
-            case {"custom": str(name), "attributes": dict(attributes)}:
-                kind: Any = self.users_class(name, object)
-                value = self.seen[place] = kind.__new__(kind)
-                set_state(value, self.attributes(attributes, place))
-            case {"custom": str(name)}:
-                value = self.named[name]
-            case {"array": str(name)}:
-                value = self.read_array(name)
-            case {"list": str(name)}:
-                value = self.read_array(name).ravel().tolist()
-            case {"scalar": str(name)}:
-                value = self.read_array(name).reshape(())[()]
-            case {"generator": dict(state)}:
-                value = np.random.Generator(np.random.PCG64(0))
-                value.bit_generator.state = state
-            case _:
-                raise ValueError(f"{place} is of no known kind")
-        self.seen[place] = value
-        return value
-
-    def attributes(self, data: dict[str, Any], place: str) -> dict[str, Any]:
-        return {name: self.value(v, f"{place}.attributes.{name}") for name, v in data.items()}
-
-    def users_class(self, name: str, base: type) -> type:
-        kind = self.named[name]
-        if not (isinstance(kind, type) and issubclass(kind, base)):
-            raise ValueError(f"{name} must be a subclass of {base.__name__}; it is {kind!r}")
-        return kind
-
-    def _items(self, items: list[Any], place: str) -> list[Any]:
-        return [self.value(item, f"{place}.{i}") for i, item in enumerate(items)]
-
-    def _built_in(self, name: str, settings: dict[str, Any], place: str) -> Any:
-        kind = BUILT_IN.get(name)
-        if kind is None or not dataclasses.is_dataclass(kind):
-            raise ValueError(f"{place} is a {name!r}, which this version of fastnn does not have")
-        fields = dataclasses.fields(kind)
-        optional = {field.name for field in fields if field.default is not dataclasses.MISSING}
-        require_keys(place, {*settings, *optional}, {field.name for field in fields})
-        return kind(**{key: self.value(v, f"{place}.{key}") for key, v in settings.items()})
-
-
-def set_state(thing: Any, state: dict[str, Any]) -> None:
-    if hasattr(type(thing), "__setstate__"):
-        thing.__setstate__(state)
-    else:
-        vars(thing).update(state)
-
-
-def require_keys(place: str, data: Any, expected: set[str]) -> None:
-    if missing := expected - set(data):
-        raise ValueError(f"{place} lacks {min(missing)!r}")
-    if unknown := set(data) - expected:
-        raise ValueError(f"{place} has the unknown entry {min(unknown)!r}")
