@@ -227,8 +227,11 @@ class RowLoss(Loss):
             require_same_rows("y", targets, rows)
         weights = None if weights is None else check_weights(weights, rows, dtype)[:, None]
 
+        def as_numbers(x: Any) -> Any:  # True and False too, as in training
+            return batched(symbol_of(x.astype(dtype) if isinstance(x, np.ndarray) else x))
+
         def batch(values: Any) -> Any:
-            return None if values is None else each(lambda x: batched(symbol_of(x)), values)
+            return None if values is None else each(as_numbers, values)
 
         def mean(out: Any) -> Tensor:
             given = batch(out), batch(targets and targets.take(slice(None))), batch(weights)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .dicts import is_dict, is_frame, known_keys_first, with_keys
 from .finite import is_surely_finite
 from .sources import READABLE, ColumnSource, DictSource, Source, SparseSource
 
@@ -21,12 +22,14 @@ def as_rows(name: str, data: Any, names: Any = None) -> Source:
 
     Values are not yet read. `names` are the columns to take from a DataFrame.
     """
-    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
-        return _dict(name, data, names or {})
+    if isinstance(names, dict):
+        data = known_keys_first(name, data, names)
+    if is_dict(data):
+        return _dict(name, data, names)
     if hasattr(data, "tocsr"):
         source = _sparse(name, data)
-    elif hasattr(type(data), "columns") and _is_frame(data):
-        source = _table(name, data, names)
+    elif is_frame(data):
+        source = _table(name, data, None if isinstance(names, dict) else names)
     else:
         source = Source(_array(name, data))
     if source.rows == 0 or 0 in source.shape:
@@ -50,18 +53,17 @@ def _dict(name: str, data: Mapping[str, Any], names: Any) -> Source:
         )
     parts = {}
     for key, values in data.items():
-        if isinstance(values, Mapping):
-            raise ValueError(f"{name}[{key!r}] must be an array; dicts of dicts are not taken")
+        if is_dict(values):
+            raise ValueError(
+                f"{name}[{key!r}] must be an array; dicts of dicts are not taken. For the columns "
+                "of a pandas DataFrame, give dict(frame)"
+            )
         columns = names.get(key) if isinstance(names, dict) else None
         parts[key] = as_rows(f"{name}[{key!r}]", values, columns)
     if len({part.rows for part in parts.values()}) > 1:
         lengths = {key: part.rows for key, part in parts.items()}
         raise ValueError(f"lengths differ: the arrays in {name} have {lengths} rows")
     return DictSource(parts)
-
-
-def _is_frame(data: Any) -> bool:
-    return any(hasattr(data, way) for way in ("to_numpy", "__arrow_c_stream__", "collect"))
 
 
 def _array(name: str, data: Any) -> np.ndarray:
@@ -79,7 +81,8 @@ def _array(name: str, data: Any) -> np.ndarray:
         for position, value in np.ndenumerate(array):
             if isinstance(value, str | bytes) or not (value is None or hasattr(value, "__float__")):
                 raise ValueError(
-                    f"{name} must hold numbers, but has {value!r} at {_where(position)}; the "
+                    f"{name} must hold numbers, but has {value!r} at {_where(position)}. Number "
+                    "ids from 0, as np.unique(ids, return_inverse=True) does; the "
                     "estimators (MLPClassifier, TabularClassifier) take text labels and columns"
                 )
         return array.astype(np.float64)
@@ -144,10 +147,7 @@ def as_inputs(name: str, X: Any, shape: Any, names: Any = None) -> Source:
 
 def _dict_of_shapes(name: str, X: Any, shapes: dict[str, Any], names: Any) -> Source:
     """As with a DataFrame's columns, the order does not matter and extra keys are left out."""
-    if not isinstance(X, Mapping) or not all(key in X for key in shapes):
-        found = f"has {list(X)}" if isinstance(X, Mapping) else f"is a {type(X).__name__}"
-        raise ValueError(f"the model takes a dict of {list(shapes)}, but {name} {found}")
-    source = _dict(name, {key: X[key] for key in shapes}, names)
+    source = _dict(name, with_keys(name, X, shapes), names)
     for key, shape in shapes.items():
         if (found := source.shape[key]) != shape:  # type: ignore[call-overload]
             raise ValueError(

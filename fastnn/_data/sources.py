@@ -104,7 +104,7 @@ class DictSource(Source):
     def __init__(self, parts: dict[str, Source]) -> None:
         self.parts, self.rows = parts, next(iter(parts.values())).rows
         self.shape = {key: part.shape for key, part in parts.items()}
-        self.names = {key: part.names for key, part in parts.items() if part.names} or None
+        self.names = {key: part.names for key, part in parts.items()}
 
     def take(self, rows: np.ndarray | slice) -> Any:
         return {key: part.take(rows) for key, part in self.parts.items()}

@@ -79,6 +79,8 @@ def _entries(index: Any, shape: tuple[int, ...]) -> list[Any]:
             raise TypeError(mistakes.MASK_AS_INDEX)
         if entry is None or entry is ... or isinstance(entry, slice | Tensor):
             entries.append(entry)
+        elif isinstance(entry, str):
+            raise IndexError(mistakes.NAME_AS_INDEX.format(entry))
         elif (array := np.asarray(entry)).dtype == bool and array.ndim:
             masks[len(entries)] = array.shape
             entries += array.nonzero()

@@ -43,6 +43,10 @@ MASK_AS_INDEX = (
     "a tensor of True and False cannot be an index, as the result's shape would depend on its "
     "values. Use np.where(mask, x, 0), and divide sums by mask.sum()"
 )
+NAME_AS_INDEX = (
+    "a tensor has no part named {!r}. To take X or y apart by name, give it as a dict of arrays; "
+    "for a DataFrame's columns, {{name: frame[name] for name in frame.columns}}"
+)
 EMPTY = "this gives a tensor with no elements, which cannot be recorded"
 
 INSTEAD = {

@@ -22,6 +22,7 @@ from ..layers import Conv2D
 from ..layers.chain import TRIAL_ROWS
 from ..layers.pooling import Pooling
 from ..losses import AnyLoss, BuiltInLoss, RowLoss
+from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
 
@@ -52,6 +53,7 @@ def build_for(network: Network, X: Any) -> Source:
         inputs = _inputs(network, X)
         check_range("X", inputs, network.dtype)
         plan_for(network, inputs.shape, inputs.rows)
+        require_exact_ids(network, inputs, None, None, inputs.rows)
         network.build(inputs.shape)
     return inputs
 
@@ -61,8 +63,10 @@ def dataset_for(
 ) -> Dataset:
     """Leaves the network unbuilt, so that the caller can still refuse the data."""
     inputs = _inputs(network, X)
-    outputs = plan_for(network, inputs.shape, min(inputs.rows, batch_size))
-    return as_dataset(inputs, y, weights, loss, outputs, network.dtype, network.output_names)
+    outputs = plan_for(network, inputs.shape, rows := min(inputs.rows, batch_size))
+    data = as_dataset(inputs, y, weights, loss, outputs, network.dtype, network.output_names)
+    require_exact_ids(network, inputs, data.targets, loss, rows)
+    return data
 
 
 def as_dataset(

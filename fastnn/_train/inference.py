@@ -27,6 +27,7 @@ from ..layers.repeatable import require_repeatable
 from ..losses import AnyLoss, BinaryCrossEntropy
 from ..reference.activations import sigmoid_forward
 from ..reference.losses import log_softmax
+from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
 from .outputs import classes_of, gives_probabilities
@@ -129,7 +130,9 @@ class Predictor:
         return np.concatenate([classes_of(out, loss, probabilities) for _, out in chunks])
 
     def inputs(self, X: Any) -> Source:
-        return inputs_for(self.network, "X", X)
+        source = inputs_for(self.network, "X", X)
+        require_exact_ids(self.network, source, None, None, source.rows)
+        return source
 
     def chunks(self, data: Dataset, name: str = "X") -> Iterator[tuple[np.ndarray | slice, Any]]:
         """Yields some rows of the data set's sources, and the output for them."""

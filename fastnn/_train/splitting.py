@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import heapq
+from typing import Any
 
 import numpy as np
 
 from .._checks import below_one
-from .._data.sources import Dataset, Source
+from .._data.dicts import is_dict, with_keys
+from .._data.sources import Dataset, DictSource, Source
 from .._graph import steps
 from ..losses import AnyLoss, BinaryCrossEntropy, CrossEntropy
 from .checking import as_dataset, scale_to_mean_one
+from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
 
@@ -33,7 +36,19 @@ def with_validation(
     input_names, output_names = network.names_after(data)
     inputs = inputs_for(network, "X_val", X, input_names)
     outputs = outputs_for(network, inputs.shape, inputs.rows), network.dtype, output_names
-    return data, as_dataset(inputs, y, weights, loss, *outputs, "_val")
+    y = _like_training(y, data.targets)
+    validation = as_dataset(inputs, y, weights, loss, *outputs, "_val")
+    require_exact_ids(network, inputs, validation.targets, loss, inputs.rows, "X_val")
+    return data, validation
+
+
+def _like_training(y: Any, targets: Source | None) -> Any:
+    """Otherwise the loss would fail only after the first epoch, and in the user's own line."""
+    if isinstance(targets, DictSource):
+        return with_keys("y_val", y, targets.parts)
+    if (y is None) != (targets is None) or is_dict(y):
+        raise ValueError(f"y is {'an array' if targets else None}, so y_val must be that too")
+    return y
 
 
 def _classes(targets: Source | None, rows: int, loss: AnyLoss | None) -> np.ndarray:

@@ -21,6 +21,7 @@ from ..layers.recording import Recording
 from ..losses import RowLoss, runs_natively
 from ..optimizers import BuiltInOptimizer, Optimizer, require_in_place
 from ..regularizers import MaxNorm, Regularizer, as_l1l2
+from .ids import require_no_mask_as_index
 from .network import Network
 from .objective import record_loss
 
@@ -42,8 +43,6 @@ def record_batch(
     gather = batches.gather_in_python if data.bindings is None else batches.gather
     gathered = gather(shapes=shapes, rows=data.rows, shuffle_seed=shuffle_seed)
     symbols = dict(zip(shapes, gathered if len(shapes) > 1 else [gathered], strict=True))
-    for place, source in sources.items():
-        symbols[place].is_flag = getattr(source.array, "dtype", None) == np.dtype(bool)
     x, y, weights = (each(symbols.get, places.get(r)) for r in ("inputs", "targets", "weights"))
     return x, y, weights
 
@@ -57,6 +56,9 @@ def record_gradients(
     value, seed = record_loss(
         graph, loss, out, y, weights, rows=data.rows, shuffle_seed=shuffle_seed
     )
+    require_no_mask_as_index(graph, x, data.inputs)
+    if isinstance(loss, RowLoss) and data.targets:
+        require_no_mask_as_index(graph, y, data.targets)
     graph.backward(network.all_layers, value, seed, x if graph.keep_all else None)
 
 
