@@ -115,6 +115,12 @@ class Recording(Graph):
             return parameter.symbol()
         if (values := parameter.array(gradient=False)) is None:
             raise ValueError(f"{layer!r} has no weights yet; build or fit its model first")
+        if self.members and parameter.learned and layer.trainable and not layer._built:
+            raise ValueError(
+                f"{name} is read from a {type(layer).__name__} that is not in this model, so it "
+                "would never learn. An MLP trains a copy of its layers: keep the layer in a "
+                "module, and have forward return what the loss needs"
+            )
         return relaid(self.constant(values)) if parameter.is_transposed else self.constant(values)
 
     def run_users_code(self, function: Callable[..., Any], *inputs: Any) -> Any:
