@@ -64,6 +64,14 @@ class Stateful:
         self._network.guard.allow_change("the model")
         self._network.store.restore(snapshot)
 
+    def planned_output(self, input_shape: Any) -> Any:
+        """The shape of a row of output, without making any weights."""
+        return self._network.plan(input_shape)
+
+    def build_for(self, X: Any) -> None:
+        """Checks X and creates the weights, without running the model."""
+        build_for(self._network, X)
+
     def twin_for(
         self,
         X: Any,

@@ -10,9 +10,11 @@ import numpy as np
 
 from .._data.sources import Dataset
 from .._graph import steps
+from .._graph.trees import each, leaves
 from ..layers import Dropout
-from ..losses import AnyLoss
+from ..losses import AnyLoss, RowLoss
 from ..regularizers import L2, Regularizer
+from .inference import _mixes_rows
 from .network import Network
 from .step import learning_parameters, record_gradients, record_penalties
 
@@ -34,15 +36,22 @@ class FullBatch:
         self.gradients: list[Any] = [p.gradient.array for p in learning]
 
         self.data, n = data, data.rows
-        shapes: list[Any] = [network.input_shape, *(x.output_shape for x in network.all_layers)]
+        trees = [network.input_shape, *(x.output_shape for x in network.all_layers)]
+        shapes = [shape for tree in trees if tree is not None for shape in leaves(tree)]
         self.normalizes = bool(network.learning_batch_norms())
         affordable = max(32, CHUNK_ELEMENTS // sum(map(math.prod, shapes)))
-        size = n if self.normalizes else min(n, affordable)
+        is_whole = self.normalizes or isinstance(loss, RowLoss) or _needs_all_rows(network, n)
+        size = n if is_whole else min(n, affordable)
         network.require_training_rows(size)
         self.spans = [(start, min(size, n - start)) for start in range(0, n, size)]
         with network.recording(size, training=True) as graph:
             record_gradients(network, graph, data, loss, None)
             record_penalties(learning, n)
+        if graph.streams or graph.held:
+            raise ValueError(
+                'solver="lbfgs" needs an objective that stays the same from step to step, but a '
+                "module draws noise or updates its state. Use another solver"
+            )
         self.runner = network.runner(graph)
 
     def read(self) -> np.ndarray:
@@ -62,6 +71,17 @@ class FullBatch:
             self.runner.run(table)
             loss, penalty = table[0, steps.LOSS], table[0, steps.PENALTY]
             yield count / self.data.rows, loss, penalty, _flat(self.gradients)
+
+
+def _needs_all_rows(network: Network, rows: int) -> bool:
+    """Whether a module's output for a row depends on the others, or on how many there are."""
+    if not network.modules:
+        return False
+    with network.recording(rows, training=True) as graph:
+        graph.kept.update(
+            leaves(graph.forward(network.layers, each(graph.input, network.input_shape)))
+        )
+    return graph.is_pinned or any(map(_mixes_rows, graph.work()))
 
 
 def _flat(arrays: list[np.ndarray]) -> np.ndarray:

@@ -16,11 +16,10 @@ from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 
-from .._data.frames import in_order
 from .._data.labels import require_complete
 from ._decomposition import BiasVariance, TradeOff, unknown_like
 from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
-from ._rows import count_rows
+from ._rows import count_rows, in_layout
 from ._threads import Workers
 from ._training_sets import Round, Sampler, TrainingSets
 from ._truth import Reference, SquaredReference, ZeroOneReference, per_row
@@ -123,14 +122,14 @@ def _reference(
     loss: str | None,
     noise_variance: Any,
 ) -> Reference:
-    X_test = in_order("X_test", X_test, sets.X_names)
+    X_test = in_layout("X_test", X_test, sets.X_names)
     if y_test is not None:
         require_complete("y_test", y_test)
-        y_test = in_order("y_test", y_test, sets.y_names)
+        y_test = in_layout("y_test", y_test, sets.y_names)
     if callable(given := truth):
 
         def truth(X: Any) -> Any:
-            return in_order("truth(X)", given(X), sets.y_names)
+            return in_layout("truth(X)", given(X), sets.y_names)
 
     classifies = is_classifier(estimator)
     if loss == "squared" or (loss is None and not classifies):

@@ -120,7 +120,7 @@ class _Study:
     ) -> None:
         self.estimator, self.seed = fresh_copy(estimator), seed
         self.X, self.y = map(for_scikit_learn, checked_rows(X, y, estimator))
-        self.groups, self.scorer = as_groups(groups, X), Scorer(estimator, scoring)
+        self.groups, self.scorer = as_groups(groups, X), Scorer(estimator, scoring, y)
         self.folds = as_folds(cv, estimator, self.X, self.y, self.groups, seed)
 
     def run(self, function: Any, points: int, n_jobs: Any, progress: bool, **options: Any) -> Any:
@@ -143,7 +143,7 @@ class _Study:
 def cross_validate(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     cv: Any = 5,
     groups: Any = None,
@@ -156,7 +156,8 @@ def cross_validate(
 
     `cv` is a number of shuffled folds (stratified for a classifier), "loo" for leave-one-out, a
     scikit-learn splitter, or a list of (training rows, validation rows). `scoring` is a
-    scikit-learn scorer or its name; by default "accuracy" or "neg_mean_squared_error".
+    scikit-learn scorer or its name; by default "accuracy" or "neg_mean_squared_error", and where y
+    is None or a dict, the estimator's own `score`.
 
     `groups` has a label for each row, such as its patient; the rows of a group share a fold.
     """
@@ -168,7 +169,7 @@ def cross_validate(
 def learning_curve(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sizes: Any = (0.1, 0.2, 0.4, 0.7, 1.0),
     cv: Any = 5,
@@ -202,7 +203,7 @@ def _sweep(trial: Any, X: Any, y: Any, grid: dict, params: dict, **options: Any)
 def validation_curve(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     parameter: str,
     values: Any,

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._checks import whole_number
+from ..layers import Layer
 from ..model import Sequential
 
 SYNONYMS = {"rate": "learning_rate_init", "optimizer": "solver", "epochs": "max_iter"}
@@ -91,7 +92,16 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+class LayerList(list):
+    """scikit-learn copies a plain list item by item, which would untie what its layers share."""
+
+
+def kept_whole(value: Any) -> Any:
+    is_of_layers = type(value) in (list, tuple) and any(isinstance(x, Layer) for x in value)
+    return LayerList(value) if is_of_layers else value
+
+
 def as_values(name: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not np.iterable(values) or not (listed := list(values)):
         raise ValueError(f"{name} needs a list of at least one value, not {values!r}")
-    return [plain(value) for value in listed]
+    return [kept_whole(plain(value)) for value in listed]

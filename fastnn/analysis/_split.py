@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
 from .._checks import below_one, flag, whole_number
+from .._data.dicts import is_dict
 from .._data.labels import require_complete
 from .._train.splitting import group_stand_ins, held_out_mask
 from ._rows import checked_rows, count_rows, take
@@ -41,7 +42,7 @@ class ThreeWaySplit(NamedTuple):
 
 def split(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     validation: float = 0.2,
     test: float = 0.2,
@@ -54,13 +55,13 @@ def split(
     `validation` and `test` are shares of all rows, or counts; `validation=0.01, test=0` is 99:1.
     With `stratify`, each part has the classes in the same proportions, as nearly as whole rows
     allow, and every class keeps a row for training. None stratifies if `y` looks like classes.
-    The test rows do not depend on `validation`.
+    The test rows do not depend on `validation`. X and y may be dicts of arrays, and y None.
 
     `groups` has a label for each row, such as its patient. Whole groups are then dealt, and the
     shares and counts are those of groups.
     """
     X, y = checked_rows(X, y)
-    parts = split_rows(y, validation, test, stratify, as_groups(groups, y), seed)
+    parts = split_rows(X, y, validation, test, stratify, as_groups(groups, X), seed)
     return ThreeWaySplit(*(take(data, rows) for rows in parts for data in (X, y)))
 
 
@@ -68,7 +69,7 @@ def as_groups(groups: Any, X: Any) -> np.ndarray | None:
     """Each row's group, as a number from 0."""
     if groups is None:
         return None
-    check_consistent_length(X, groups)
+    check_consistent_length(range(count_rows(X)), groups)
     require_complete("groups", groups)
     labels = np.asarray(groups)
     if labels.size != len(labels) or np.any(labels != labels):
@@ -77,9 +78,13 @@ def as_groups(groups: Any, X: Any) -> np.ndarray | None:
 
 
 def split_rows(
-    y: Any, validation: float, test: float, stratify: bool | None, groups: Any, seed: int
+    X: Any, y: Any, validation: float, test: float, stratify: bool | None, groups: Any, seed: int
 ) -> list[np.ndarray]:
     rng = np.random.default_rng(whole_number("seed", seed, 0))
+    if y is None or is_dict(y):
+        if stratify:
+            raise ValueError("to stratify, y must be one array, with a class label for each row")
+        y = np.zeros(count_rows(X))
     classes = _classes(y, stratify)
     if groups is None:
         return _deal(classes, validation, test, "row", rng)
@@ -121,7 +126,8 @@ def in_proportion(splits: Any, y: Any, seed: int) -> list[tuple[np.ndarray, np.n
 
 def fewer_rows(rows: np.ndarray, count: int, y: Any, stratify: bool, seed: int) -> np.ndarray:
     """`count` of these rows at random, or one of each class if that is more."""
-    classes, rng = _classes(y, stratify)[rows], np.random.default_rng(seed)
+    classes = _classes(y, True)[rows] if stratify else np.zeros(len(rows), int)
+    rng = np.random.default_rng(seed)
     return np.asarray(rows)[~held_out_mask(classes, max(0, len(rows) - count), rng)]
 
 

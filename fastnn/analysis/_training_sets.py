@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import whole_number
-from .._data.frames import in_order, names_of
-from ._rows import checked_rows, count_rows, take
+from .._data.dicts import is_dict
+from ._rows import checked_rows, count_rows, in_layout, layout_of, take
 from ._split import as_groups
 
 Sampler = Callable[[np.random.Generator], tuple[Any, Any]]
@@ -46,7 +46,9 @@ class TrainingSets:
         sequence = np.random.SeedSequence(whole_number("seed", seed, 0))
         self.streams = sequence.spawn(whole_number("rounds", rounds, 2))
         self.first = self._draw(self.streams[0])
-        self.X_names, self.y_names = names_of(self.first.X), names_of(self.first.y)
+        if self.first.y is None or is_dict(self.first.y):
+            raise ValueError("bias and variance are those of one output, so y must be one array")
+        self.X_names, self.y_names = layout_of(self.first.X), layout_of(self.first.y)
 
     def __len__(self) -> int:
         return len(self.streams)
@@ -55,7 +57,7 @@ class TrainingSets:
         yield self.first
         for seed, X, y, groups in map(self._draw, self.streams[1:]):
             yield Round(
-                seed, in_order("X", X, self.X_names), in_order("y", y, self.y_names), groups
+                seed, in_layout("X", X, self.X_names), in_layout("y", y, self.y_names), groups
             )
 
     def _draw(self, stream: np.random.SeedSequence) -> Round:

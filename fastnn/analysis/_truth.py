@@ -7,12 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from .._data.dicts import is_dict
 from ._decomposition import BiasVariance, squared, zero_one
 from ._rows import count_rows
 
 
 def per_row(name: str, values: Any, rows: int) -> np.ndarray:
     """A single column becomes a vector, or it would broadcast against one."""
+    if is_dict(values):
+        raise ValueError(
+            f"bias and variance are those of one output, but {name} gives {list(values)}"
+        )
     array = np.asarray(values)
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim not in (1, 2) or len(array) != rows:

@@ -10,9 +10,10 @@ import numpy as np
 from sklearn import model_selection
 
 from .._checks import whole_number
+from .._data.dicts import is_dict
 from .._train.trainer import DivergenceError
 from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters
-from ._rows import checked_rows, count_rows, for_scikit_learn, stack
+from ._rows import checked_rows, count_rows, for_scikit_learn, in_layout, layout_of, stack
 from ._searches import Data, Table, candidates_by_round, ranked, run_search
 from ._space import EdgeWarning, as_grid, as_spaces, find_edges, is_drawn
 from ._split import as_folds, as_groups, has_classes, split_rows
@@ -117,7 +118,7 @@ def tune(
         (settings,) = model_selection.ParameterSampler(one, 1, random_state=0)
         set_parameters(fresh_copy(estimator), settings)
 
-    scorer = Scorer(estimator, scoring)
+    scorer = Scorer(estimator, scoring, y)
     data, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, groups, seed)
     fits = sum(candidates_by_round(method, count)) * folds.get_n_splits(data.X, data.y)
     options = dict(cv=folds, scoring=scorer, refit=False, n_jobs=n_jobs, return_train_score=True)
@@ -177,13 +178,14 @@ def _validation(
     seed: int,
 ) -> tuple[Data, Any]:
     """All rows, and a splitter of them."""
-    if (X_val is None) != (y_val is None):
-        raise ValueError("give both X_val and y_val, or neither")
+    if (y_val is None) != (X_val is None or y is None):
+        raise ValueError("give both X_val and y_val, or neither; or where y is None, only X_val")
     if sum(option is not None for option in (share, X_val, cv)) > 1:
         raise ValueError("give only one of validation, X_val and cv")
     X, y = checked_rows(X, y, estimator)
     groups = as_groups(groups, X)
     if X_val is not None:
+        X_val = in_layout("X_val", X_val, layout_of(X)) if is_dict(X) else X_val
         X_val, y_val = checked_rows(X_val, y_val, estimator, "_val")
         cv = [np.split(np.arange(count_rows(X) + count_rows(X_val)), [count_rows(X)])]
         X, y = stack("X_val", X, X_val), stack("y_val", y, y_val)
@@ -193,6 +195,6 @@ def _validation(
         if share == 0:
             raise ValueError("validation must be more than 0")
         stratify = has_classes(estimator, y)
-        cv = [split_rows(y, 0.2 if share is None else share, 0, stratify, groups, seed)[:2]]
+        cv = [split_rows(X, y, 0.2 if share is None else share, 0, stratify, groups, seed)[:2]]
     data = Data(for_scikit_learn(X), for_scikit_learn(y), groups)
     return data, as_folds(cv, estimator, *data, seed)

@@ -22,8 +22,10 @@ from tqdm.auto import tqdm
 
 from .._checks import whole_number
 from .._compiler.threads import get_num_threads
+from .._data.dicts import is_dict
 from .._train.inference import OutputError
 from ._parameters import fill_seeds, fresh_copy, set_parameters
+from ._rows import from_scikit_learn
 from ._threads import Workers
 
 DIVERGED = -np.inf  # as a score; scikit-learn keeps NaN for fits that failed in other ways
@@ -34,6 +36,7 @@ NO_SCORES = (
     "every fit failed, or has no {scoring} on its validation rows; the warnings say why. Try fewer "
     "folds, or another scoring"
 )
+OWN_SCORING = "give scoring a function of (estimator, X, y), where higher is better"
 
 
 def progress_bar(fits: int, shown: bool) -> Any:
@@ -78,6 +81,7 @@ def is_divergence(error: Exception) -> bool:
 
 def fit_with_groups(estimator: Any, X: Any, y: Any, groups: np.ndarray | None) -> Any:
     """An estimator that sets validation rows aside itself, at a pipeline's end too, gets groups."""
+    X, y = from_scikit_learn(X), from_scikit_learn(y)
     name, last = "groups", estimator
     if hasattr(estimator, "steps"):
         name, last = f"{estimator.steps[-1][0]}__groups", estimator.steps[-1][1]
@@ -117,7 +121,7 @@ class Trial(BaseEstimator):
         set_parameters(self.estimator, settings)
         return self
 
-    def fit(self, X: Any, y: Any, row_groups: np.ndarray | None = None) -> Trial:
+    def fit(self, X: Any, y: Any = None, row_groups: np.ndarray | None = None) -> Trial:
         self.diverged_, estimator = False, fill_seeds(self.estimator, self.seed)
         try:
             with (
@@ -141,31 +145,45 @@ def _neg_log_loss(estimator: Any, X: Any, y: Any) -> float:
     return -log_loss(y, probabilities, labels=labels)
 
 
+def score(estimator: Any, X: Any, y: Any) -> float:
+    return estimator.score(X, y)
+
+
 class Scorer:
     """Scores a `Trial`. The default for regression is not R², which one row does not define."""
 
-    def __init__(self, estimator: Any, scoring: Any) -> None:
-        if scoring is None:
+    def __init__(self, estimator: Any, scoring: Any, y: Any) -> None:
+        if y is None or is_dict(y):  # so only the estimator knows how to score itself
+            if isinstance(scoring, str):
+                raise ValueError(f"scoring={scoring!r} needs one array as y; {OWN_SCORING}")
+            scoring = scoring or score
+        elif scoring is None:
             scoring = "accuracy" if is_classifier(estimator) else "neg_mean_squared_error"
         if not (isinstance(scoring, str) or callable(scoring)):
             raise TypeError(f"scoring must be one scorer or its name, not {scoring!r}")
+        self.is_named = isinstance(scoring, str)
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
         self.scorer = check_scoring(
             estimator, _neg_log_loss if scoring == "neg_log_loss" else scoring
         )
 
-    def __call__(self, trial: Trial, X: Any, y: Any) -> float:
+    def __call__(self, trial: Trial, X: Any, y: Any = None) -> float:
         if trial.diverged_:
             return DIVERGED
+        X, y = from_scikit_learn(X), from_scikit_learn(y)
         with limit_threads(trial.threaded), np.errstate(all="ignore"):
             try:
                 return self.scorer(trial.estimator, X, y)
             except OutputError:
                 return DIVERGED
-            except ValueError:  # finite weights can still be so large that predictions overflow
+            except (ValueError, TypeError):  # even finite weights can make predictions overflow
                 predict = getattr(trial.estimator, "predict_proba", trial.estimator.predict)
-                out = np.asarray(predict(X))
-                if out.dtype.kind != "f" or np.isfinite(out).all():
+                if is_dict(out := predict(X)) and self.is_named:
+                    raise ValueError(
+                        f"{self.name} needs one output, but the model gives {list(out)}; "
+                        + OWN_SCORING
+                    ) from None
+                if (out := np.asarray(out)).dtype.kind != "f" or np.isfinite(out).all():
                     raise
                 return DIVERGED
 

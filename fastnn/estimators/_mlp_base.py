@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_array
 
 from .._checks import not_negative
-from .._data.frames import as_table, in_order, names_of
-from .._data.labels import require_complete
+from .._data.dicts import is_dict
 from .._data.reading import check_weights
+from .._graph.trees import leaves
 from .._train.network import require_new_list
 from .._train.splitting import held_out_mask
 from .._train.trainer import DivergenceError
 from ..history import History
 from ..losses import AnyLoss
+from ._mlp_data import ONLY_ROW_LOSS, DataChecks
 from ._mlp_epochs import Epochs
 from ._mlp_lbfgs import fit_lbfgs
-from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model
+from ._mlp_network import blueprint, coefs_of, hidden_layers, intercepts_of, new_model, own_outputs
 from ._mlp_objective import SOLVERS, Examples, Objective
 from ._validation_scale import ROUTING, require_same_scale
-
-KEPT_DTYPES = (np.float64, np.float32, np.uint8)  # any other becomes the first
 
 
 def learns_in_steps(mlp: Any) -> bool:
@@ -37,7 +35,7 @@ def learns_in_steps(mlp: Any) -> bool:
     return True
 
 
-class MLPEstimator(BaseEstimator):
+class MLPEstimator(DataChecks):
     """Subclasses say what `y` means, by the methods at the end."""
 
     # scikit-learn's own rules, apart from the parameters that take more values here.
@@ -47,12 +45,7 @@ class MLPEstimator(BaseEstimator):
         if name not in ("activation", "solver")
     }
     _default_metric: str
-    _input_names: tuple[str, ...] | None = None  # numbered ones, which scikit-learn overlooks
-    _target_names: tuple[str, ...] | None = None
-
-    if TYPE_CHECKING:  # `_store` sets the parameters
-
-        def __getattr__(self, name: str) -> Any: ...
+    _loss_is_score = False  # where a RowLoss alone knows what the output means
 
     @classmethod
     @cache  # reading the signature again would cost a small fit a tenth of its time
@@ -65,7 +58,7 @@ class MLPEstimator(BaseEstimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         X_val: Any = None,
@@ -77,7 +70,8 @@ class MLPEstimator(BaseEstimator):
         `X_val` and `y_val` are measured after each epoch. With `early_stopping` they decide when
         to stop, and no training rows are set aside.
         """
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+        is_unpaired = (X_val is None) != (y_val is None) and (y is not None or X_val is None)
+        if is_unpaired or (X_val is None and sample_weight_val is not None):
             raise ValueError("give both X_val and y_val, or neither")
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         return self._fit_or_undo((X, y, sample_weight), validation, False, None)
@@ -119,11 +113,18 @@ class MLPEstimator(BaseEstimator):
         layers = hidden_layers(self)
         fresh = not (hasattr(self, "model_") and (self.warm_start or partial))
         X, y = self._check_rows(given[0], given[1], reset=fresh)
-        self._learn_targets(y, fresh, partial, classes)
+        own = own_outputs(layers, X) if fresh and self.layers is not None else None
+        if fresh:
+            self._loss_is_score = isinstance(own, dict) or not isinstance(y, np.ndarray)
+        elif y is None and not self._loss_is_score:
+            raise ValueError("y is missing, but the MLP was fitted with one")
+        if isinstance(own, dict) and not self._takes_any_targets():
+            raise ValueError(f"the layers give a dict of {list(own)}, {ONLY_ROW_LOSS}")
+        self._learn_targets(y, fresh, partial, classes, own)
         rows = self._rows(X, y, given[2], training=True)
         loss = self._loss_function()
         if fresh:
-            self._start(layers, X)
+            self._start(layers, X, self._loss_is_score or own == self.n_outputs_)
         elif blueprint(layers) != self._blueprint:
             raise ValueError(
                 "the parameters now describe other layers than those fitted, so training cannot "
@@ -131,13 +132,13 @@ class MLPEstimator(BaseEstimator):
             )
 
         if self.solver == "lbfgs":
-            return fit_lbfgs(self, Objective(self, loss, rows, len(y)), rows)
+            return fit_lbfgs(self, Objective(self, loss, rows, rows.size), rows)
         held_out = None
         if validation is not None:
             held_out = self._validation_rows(X, *validation)
         elif self.early_stopping:
             rows, held_out = self._split(rows)
-        objective = Objective(self, loss, rows, self._batch_size(len(rows.y)))
+        objective = Objective(self, loss, rows, self._batch_size(rows.size))
         Epochs(self, objective, rows, held_out).run(1 if partial else self.max_iter, partial)
 
     def _check_parameters(self, partial: bool, validated: bool) -> None:
@@ -150,44 +151,29 @@ class MLPEstimator(BaseEstimator):
         if partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
 
-    def _input_rules(self) -> dict[str, Any]:
-        return dict(accept_sparse="csr", dtype=KEPT_DTYPES, allow_nd=self.layers is not None)
-
-    def _check_rows(self, X: Any, y: Any, reset: bool, suffix: str = "") -> tuple[Any, np.ndarray]:
-        if reset:
-            self._input_names, self._target_names = names_of(X), names_of(y)
-        X, y = self._inputs(X, suffix), in_order("y" + suffix, y, self._target_names)
-        require_complete("y" + suffix, y)
-        X, y = validate_data(self, X, y, reset=reset, multi_output=True, **self._input_rules())
-        y = y.toarray() if hasattr(y, "toarray") else y
-        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
-
-    def _inputs(self, X: Any, suffix: str = "") -> Any:
-        """Columns that are named by text are left to scikit-learn's own check."""
-        checked = hasattr(self, "feature_names_in_")
-        return as_table(X) if checked else in_order("X" + suffix, X, self._input_names)
-
     def _validation_rows(self, X: Any, X_val: Any, y_val: Any, weights: Any) -> Examples:
         try:
             X_val, y_val = self._check_rows(X_val, y_val, reset=False, suffix="_val")
         except ValueError as error:  # as after a step that encodes, imputes or drops columns
             raise ValueError(f"X_val and y_val are refused: {error}\n{ROUTING}") from None
-        require_same_scale(X, X_val)
+        if not is_dict(X):
+            require_same_scale(X, X_val)
         return self._rows(X_val, y_val, weights)
 
-    def _rows(self, X: Any, y: np.ndarray, weights: Any, training: bool = False) -> Examples:
+    def _rows(self, X: Any, y: Any, weights: Any, training: bool = False) -> Examples:
         if weights is not None:
-            weights = np.full(len(y), weights) if np.isscalar(weights) else weights
+            rows = leaves(X)[0].shape[0]
+            weights = np.full(rows, weights) if np.isscalar(weights) else weights
             weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
-            weights = check_weights(weights, len(y), np.dtype(np.float64))
+            weights = check_weights(weights, rows, np.dtype(np.float64))
             if not weights.any():
                 raise ValueError("every row has a weight of zero; at least one must be non-zero")
-        return Examples(X, y, self._targets(y), weights)
+        return Examples(X, y, y if self._loss_is_score else self._targets(y), weights)
 
-    def _start(self, layers: list, X: Any) -> None:
+    def _start(self, layers: list, X: Any, has_output: bool) -> None:
         require_new_list(self.layers or [])
         self._blueprint = blueprint(layers)
-        self.model_ = new_model(self, layers, X, self.n_outputs_)
+        self.model_ = new_model(self, layers, X, None if has_output else self.n_outputs_)
         self.n_layers_ = len(self.coefs_) + 1
         self.n_iter_ = self.t_ = self._epochs_without_gain = 0
         self.loss_curve_: list[float] = []
@@ -197,7 +183,7 @@ class MLPEstimator(BaseEstimator):
 
     def _split(self, rows: Examples) -> tuple[Examples, Examples]:
         """The model's seed picks the rows, so a warm start validates on the same ones."""
-        n, rng = len(rows.y), np.random.default_rng(self.model_.seed)
+        n, rng = rows.size, np.random.default_rng(self.model_.seed)
         mask = held_out_mask(self._strata(rows), math.ceil(self.validation_fraction * n), rng)
         if (held := int(mask.sum())) < 2:
             raise ValueError(
@@ -221,23 +207,16 @@ class MLPEstimator(BaseEstimator):
             )
         return min(self.batch_size, rows)
 
-    def _checked(self, X: Any) -> Any:
-        """Rows to predict, from what the user brings."""
-        plain = (  # scikit-learn's checks take longer than a small prediction
-            type(X) is np.ndarray
-            and hasattr(self, "model_")
-            and not hasattr(self, "feature_names_in_")
-            and (X.dtype, X.shape[1:]) == (self.model_.dtype, self.model_.input_shape)
-            and len(X) > 0
-        )
-        if not plain:
-            check_is_fitted(self)
-            X = validate_data(self, self._inputs(X), reset=False, **self._input_rules())
-        return X
+    def _outputs(self, X: Any) -> np.ndarray:
+        """A matrix, even if a module gives one number for each row."""
+        out = self.model_.predict(X)
+        return out[:, None] if out.ndim == 1 else out
 
-    def _labels_to_score(self, y: Any) -> Any:
-        require_complete("y", y)
-        return in_order("y", y, self._target_names)
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn copies a list item by item, which would untie what its layers share."""
+        twin = super().__sklearn_clone__()
+        twin.layers = copy.deepcopy(self.layers)
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         """skops stores a `History` as a dict, without its attributes."""
@@ -260,8 +239,11 @@ class MLPEstimator(BaseEstimator):
         tags.input_tags.three_d_array = self.layers is not None
         return tags
 
-    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
-        """Sets `n_outputs_` and `out_activation_`, or checks that `y` still fits them."""
+    def _learn_targets(self, y: Any, fresh: bool, partial: bool, classes: Any, own: Any) -> None:
+        """Sets `n_outputs_` and `out_activation_`, or checks that `y` still fits them.
+
+        `own` is the width of the user's last layer, if that could be the output.
+        """
         raise NotImplementedError
 
     def _loss_function(self) -> AnyLoss:
@@ -275,4 +257,4 @@ class MLPEstimator(BaseEstimator):
         return y
 
     def _strata(self, rows: Examples) -> np.ndarray:
-        return np.zeros(len(rows.y), int)
+        return np.zeros(rows.size, int)

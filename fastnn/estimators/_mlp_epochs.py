@@ -18,7 +18,6 @@ from .._train.store import Snapshot
 from .._train.trainer import DivergenceError
 from ..callbacks import Callback, EarlyStopping, ReduceLROnPlateau
 from ..history import History
-from ..layers.base import BuiltIn
 from ..layers.caches import caches_of
 from ..layers.chain import walk
 from ..model import Sequential
@@ -43,7 +42,8 @@ class Epochs(Callback):
         self.schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
         self.callbacks = as_callbacks(mlp.callbacks)
         self.scorer = None if mlp.scoring in (None, "loss") else get_scorer(mlp.scoring)
-        self.score_name = "val_" + (mlp._default_metric if mlp.scoring is None else "score")
+        is_default = mlp.scoring is None and not mlp._loss_is_score
+        self.score_name = "val_" + (mlp._default_metric if is_default else "score")
         self.best: Snapshot | None = None
         self.stopped = False
 
@@ -151,7 +151,7 @@ class Epochs(Callback):
         mlp = self.mlp
         curve = self.objective.reported(np.array(losses), np.array(penalties)).tolist()
         mlp.n_iter_ += len(curve)
-        mlp.t_ += len(curve) * len(self.rows.y)
+        mlp.t_ += len(curve) * self.rows.size
         mlp.loss_curve_ += curve
         mlp.loss_ = curve[-1]
         if not mlp.early_stopping:
@@ -259,7 +259,7 @@ class Epochs(Callback):
 
     def _without_rows(self, snapshot: Snapshot) -> Snapshot:
         """It is stored with the estimator, so it must not hold a layer's last batch."""
-        users = [layer for layer in walk(self.model.layers) if not isinstance(layer, BuiltIn)]
+        users = [layer for layer in walk(self.model.layers) if layer._is_handwritten]
         for layer, state in zip(users, snapshot.attributes, strict=True):
             for path in caches_of(layer, self.model.dtype):
                 state.pop(path, None)

@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._checks import below_one, flag, whole_number
-from ..layers import BatchNorm, Dense, Dropout, Flatten, Layer, Sigmoid, Tanh, activations
-from ..layers.chain import as_layers, plan_shapes, walk
+from .._graph.trees import each, leaves
+from ..layers import (
+    BatchNorm,
+    Dense,
+    Dropout,
+    Embedding,
+    Flatten,
+    Layer,
+    Module,
+    Sigmoid,
+    Tanh,
+    activations,
+)
+from ..layers.chain import TRIAL_ROWS, as_layers, walk
 from ..layers.dense import Weighted
+from ..layers.state import FIELDS
 from ..model import Sequential
 
 # scikit-learn's names come first, and it calls the sigmoid "logistic".
@@ -53,30 +68,50 @@ def hidden_layers(mlp: Any) -> list[Layer]:
 def blueprint(layers: list[Layer]) -> list[tuple]:
     """Enough about these layers to notice that the parameters now describe another network."""
     sizes = ("units", "filters", "p")
-    return [(type(x).__name__, *map(vars(x).get, sizes)) for x in walk(layers)]
+    return [
+        (
+            type(x).__name__,
+            *(_settings(x) if isinstance(x, Module | Embedding) else map(vars(x).get, sizes)),
+        )
+        for x in walk(layers)
+    ]
 
 
-def last_width(layers: Any) -> int | None:
-    """The width of the last layer, if that is a `Dense` and so could be the output."""
-    return layers[-1].units if layers and isinstance(layers[-1], Dense) else None
+def _settings(layer: Layer) -> list[tuple[str, Any]]:
+    """The model has its own copy of a module, which would never see a change to these."""
+    return [
+        (k, v) for k, v in vars(layer).items() if k not in FIELDS and isinstance(v, Number | str)
+    ]
 
 
-def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int) -> Sequential:
-    """Adds the output layer and draws the first weights."""
+def own_outputs(layers: list[Layer], X: Any) -> int | dict | None:
+    """The width of the last layer, or its dict of shapes, if it could be the output layer."""
+    last = layers[-1] if layers else None
+    if isinstance(last, Module) and not type(last).__module__.startswith("fastnn."):
+        shape = _output_shape(layers, X)
+        return shape if isinstance(shape, dict) else math.prod(shape) if len(shape) < 2 else None
+    return last.units if isinstance(last, Dense) and len(_output_shape(layers, X)) == 1 else None
+
+
+def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int | None) -> Sequential:
+    """Adds an output layer, unless `outputs` is None, and draws the first weights."""
     dtype = mlp.dtype
     if dtype is None:
-        single = X.dtype == np.float32 or (X.ndim > 2 and X.dtype != np.float64)
+        arrays = leaves(X)
+        single = any(x.dtype == np.float32 or x.ndim > 2 for x in arrays)
+        single &= all(x.dtype != np.float64 for x in arrays)
         dtype = "float32" if single else "float64"
     rng = check_random_state(mlp.random_state)
     if mlp.layers is not None:
-        if last_width(layers) != outputs:
-            is_flat = len(_output_shape(layers, X.shape[1:])) == 1
+        if outputs is not None:
+            is_flat = len(_output_shape(layers, X)) == 1
             layers = [*layers, *([] if is_flat else [Flatten()]), Dense(outputs)]
         model = Sequential(layers, seed=rng.randint(2**31 - 1), dtype=dtype)
-        model.predict(X[:1])  # builds it, with the checks that images get
+        model.build_for(each(lambda x: x[:TRIAL_ROWS], X))  # with the checks that images get
         return model
 
     # Drawn as scikit-learn draws them, so one random_state gives both the same start.
+    assert outputs is not None
     layers = [*layers, Dense(outputs, init="zeros")]
     dense = [layer for layer in layers if isinstance(layer, Dense)]
     drawn, fan_in = [], X.shape[1]
@@ -92,9 +127,10 @@ def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int) -> Sequential
     return model
 
 
-def _output_shape(layers: list[Layer], shape: tuple[int, ...]) -> tuple[int, ...]:
+def _output_shape(layers: list[Layer], X: Any) -> Any:
+    shape = each(lambda x: x.shape[1:], X)
     try:
-        return plan_shapes(copy.deepcopy(layers), shape)
+        return Sequential(copy.deepcopy(layers)).planned_output(shape) if layers else shape
     except ValueError:
         return (1,)  # the model meets the same error, and explains it better
 
@@ -124,7 +160,9 @@ class Views(list):
 
 
 def _weighted(model: Sequential) -> list[Weighted]:
-    return [layer for layer in walk(model.layers) if isinstance(layer, Weighted)]
+    return [
+        layer for layer in walk(model.layers) if isinstance(layer, Weighted) and layer.parameters
+    ]
 
 
 def coefs_of(model: Sequential) -> Views:

@@ -9,29 +9,40 @@ from __future__ import annotations
 
 import math
 import zlib
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
+from .._graph.trees import each, leaves
+from ..layers.chain import walk
 from ..losses import AnyLoss, BinaryCrossEntropy, Poisson
 from ..optimizers import SGD, AdaGrad, Adam, Optimizer, RMSprop
 from ..regularizers import L1L2, L2
 
 SOLVERS = ("adam", "sgd", "lbfgs", "rmsprop", "adagrad")
+DEFAULT_ALPHA = 0.0001
 
 
 class Examples(NamedTuple):
-    """`targets` is `y` as the network sees it."""
+    """`targets` is `y` as the network sees it. With modules, these may be dicts, and `y` None."""
 
     X: Any
-    y: np.ndarray
-    targets: np.ndarray
+    y: Any
+    targets: Any
     weights: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> Examples:
-        weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.X[rows], self.y[rows], self.targets[rows], weights)
+    @property
+    def size(self) -> int:
+        return leaves(self.X)[0].shape[0]
+
+    def take(self, rows: np.ndarray | slice) -> Examples:
+        return Examples(*(None if part is None else each(itemgetter(rows), part) for part in self))
+
+
+def _has_penalized_weights(model: Any) -> bool:
+    return any(p.penalized for layer in walk(model.layers) for p in layer._parameters.values())
 
 
 class Objective:
@@ -47,8 +58,10 @@ class Objective:
             self.offset = float(np.average(xlogy(y, y) - y, weights=rows.weights, axis=0).sum())
 
         mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean())
-        to_lambda = len(rows.y) / (batch_size * mean_weight * self.scale)
+        to_lambda = rows.size / (batch_size * mean_weight * self.scale)
         l1, l2 = mlp.l1 * to_lambda, mlp.alpha * to_lambda
+        if mlp.alpha == DEFAULT_ALPHA and not _has_penalized_weights(mlp.model_):
+            l2 = 0.0  # nobody has asked for it, so it need not be refused
         self.regularizer = L1L2(l1, l2) if l1 else L2(l2)
 
     def reported(self, loss: Any, penalty: Any) -> Any:
@@ -57,11 +70,12 @@ class Objective:
 
     def fingerprint(self, rows: Examples) -> int:
         """Changes with the data or the objective. A few rows of X stand for all, to save time."""
-        mlp, X = self.mlp, rows.X[:: 1 + len(rows.y) // 16]
+        mlp, X = self.mlp, rows.take(slice(None, None, 1 + rows.size // 16)).X
         settings = mlp.alpha, mlp.l1, mlp.dropout, mlp.early_stopping, type(self.loss).__name__
         checksum = zlib.crc32(repr(settings).encode())
-        for array in (X if isinstance(X, np.ndarray) else X.data, rows.targets, rows.weights):
+        for array in (*leaves(X), *leaves(rows.targets), rows.weights):
             if array is not None:
+                array = array if isinstance(array, np.ndarray) else array.data
                 checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
         return checksum
 

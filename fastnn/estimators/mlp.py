@@ -14,11 +14,11 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 
 from .._checks import not_negative
 from .._data.labels import require_repeats
+from .._graph.trees import leaves
 from ..callbacks import Callback
 from ..layers import Layer
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, as_loss
 from ._mlp_base import MLPEstimator, learns_in_steps
-from ._mlp_network import last_width
 from ._mlp_objective import Examples
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
@@ -126,8 +126,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
         return super().score(X, self._labels_to_score(y), sample_weight)
 
     def _from_logits(self, X: Any, of_label: Callable, of_classes: Callable) -> np.ndarray:
-        X = self._checked(X)
-        out = self.model_.predict(X)
+        out = self._outputs(self._checked(X))
         if out.shape[1] == 1:  # the logit of the second class against the first
             out = np.hstack([np.zeros_like(out), out])
         out = out[:, : len(self.classes_)]
@@ -139,15 +138,15 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
 
     def _choose(self, X: Any) -> np.ndarray:
         if self._multilabel:
-            return (self.model_.predict(X) > 0).astype(int)
-        if X.shape[0] * self.n_outputs_ > MOST_LOGITS:
+            return (self._outputs(X) > 0).astype(int)
+        if leaves(X)[0].shape[0] * self.n_outputs_ > MOST_LOGITS:
             chosen = self.model_.predict_classes(X)
         else:  # which spares one row half its time
-            out = self.model_.predict(X)
+            out = self._outputs(X)
             chosen = (out[:, 0] > 0).astype(int) if out.shape[1] == 1 else out.argmax(axis=1)
         return chosen if len(self.classes_) > 1 else np.zeros_like(chosen)
 
-    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+    def _learn_targets(self, y: Any, fresh: bool, partial: bool, classes: Any, own: Any) -> None:
         if classes is None and fresh:
             require_repeats("y", y)
         check_classification_targets(y)
@@ -172,7 +171,7 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
                 )
             return
         self.classes_, self._multilabel = found, y.ndim == 2
-        wants_two = isinstance(self.loss, CrossEntropy) or last_width(self.layers) == 2
+        wants_two = isinstance(self.loss, CrossEntropy) or own == 2
         one_logit = not self._multilabel and len(found) <= 2 and not wants_two
         self.n_outputs_ = 1 if one_logit else max(2, len(found))
         self.out_activation_ = "logistic" if one_logit or self._multilabel else "softmax"
@@ -285,25 +284,34 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
         self._store(locals())
 
     @available_if(learns_in_steps)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Trains for one epoch on these rows."""
         return self._fit_or_undo((X, y, sample_weight), None, True, None)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The prediction for each row: a vector for one output, a matrix for several."""
+    def predict(self, X: Any) -> Any:
+        """The prediction for each row: a vector for one output, a matrix for several.
+
+        Where the output or y is a dict, or y is None, it is whatever the last layer gives.
+        """
         X = self._checked(X)
-        out = self.model_.predict(X)
+        if self._loss_is_score:
+            return self.model_.predict(X)
+        out = self._outputs(X)
         out = np.exp(out) if self.out_activation_ == "exp" else out
         return out[:, 0] if out.shape[1] == 1 else out
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the outputs."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R², averaged over the outputs. Where y is None, or it or the output a dict: -loss."""
+        if self._loss_is_score:
+            rows = self._rows(*self._check_rows(X, y, reset=False), sample_weight)
+            return self._default_score(rows, self._loss_function())
         return super().score(X, self._labels_to_score(y), sample_weight)
 
-    def _learn_targets(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
+    def _learn_targets(self, y: Any, fresh: bool, partial: bool, classes: Any, own: Any) -> None:
         link = "exp" if isinstance(self._loss_function(), Poisson) else "identity"
         if fresh:
-            self.n_outputs_, self.out_activation_ = y[0:1].size, link
+            self.n_outputs_ = 0 if self._loss_is_score else y[0:1].size
+            self.out_activation_ = link
         elif link != self.out_activation_:
             raise ValueError("training cannot continue after a change to or from the Poisson loss")
 
@@ -324,9 +332,9 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
 
     def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
         X, _, targets, weights = rows
-        return self.model_.evaluate(X, targets, loss=loss, metrics="r2", sample_weight=weights)[
-            "r2"
-        ]
+        metrics = () if self._loss_is_score else "r2"
+        scores = self.model_.evaluate(X, targets, loss=loss, metrics=metrics, sample_weight=weights)
+        return scores.get("r2", -scores["loss"])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
