@@ -46,13 +46,10 @@ class Stateful:
         """A size of batch for which the built model is known to work."""
         return self._network.planned_rows
 
-    def build_as_saved(self, input_shape: Any, rows: int, output_shape: Any = None) -> None:
-        """Given the `output_shape`, it trusts the layers' shapes and runs none of their code."""
+    def build_as_saved(self, input_shape: Any, output_shape: Any, rows: int, checked: bool) -> None:
+        """Runs no layer's code. Unless the shapes are `checked`, the first use checks them."""
         network = self._network
-        network.output_shape = output_shape
-        if output_shape is None:
-            network.plan(input_shape, rows)
-        network.planned_rows = rows
+        network.output_shape, network.planned_rows, network.is_checked = output_shape, rows, checked
         network.build(input_shape)
 
     def take_snapshot(self, reuse: Snapshot | None = None) -> Snapshot:

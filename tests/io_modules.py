@@ -77,4 +77,19 @@ def ratings(rows=24):
     return X, {"rating": rng.normal(size=rows)}
 
 
+def for_sequences(**options):
+    """Every layer that takes ids or sequences. It is built for four ids below seven."""
+    layers = [
+        nn.GPT(7, context=4, width=2, depth=1, heads=1, dropout=0.1, bias=False),
+        nn.Conv1D(4, 2, dilation=2, padding="causal"),
+        nn.MultiHeadAttention(2, dropout=0.1),
+        nn.RNN(2, return_sequences=True),
+        nn.GRU(2, return_sequences=True),
+        nn.LSTM(4),
+        *(nn.Reshape((2, 2)), nn.ELU(0.5), nn.Softplus(), nn.Flatten(), nn.Dense(3)),
+    ]
+    return nn.Sequential(layers, seed=0, **options).build(4)
+
+
+IDS, LABELS = np.arange(48).reshape(12, 4) ** 2 // 5 % 7, np.arange(12) % 3
 CUSTOM = [Centred, Nest, Noisy, Twice, Ratings, squared_error]

@@ -60,6 +60,12 @@ def _lengths_of_sequences(network: Network) -> set[int]:
 def outputs_for(network: Network, shape: Shapes, rows: int = TRIAL_ROWS) -> Any:
     """The shape of one row of output, once the network has been planned."""
     if shape == network.planned_shape:
+        if not network.is_checked:
+            if (
+                found := each(row_shape, _recorded(network, shape, rows)[2])
+            ) != network.output_shape:
+                raise ValueError(f"the model's file is damaged: its layers give shape {found}")
+            network.is_checked = True
         return network.output_shape
     try:
         return each(row_shape, _recorded(network, shape, rows)[2])

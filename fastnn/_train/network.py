@@ -32,6 +32,7 @@ class Network:
     store: Store  # once built
     input_names: Names = None
     output_names: Names = None
+    is_checked = True  # whether `output_shape` was worked out, and not only read from a file
     planned_rows = TRIAL_ROWS  # a module may work only for some sizes of batch
 
     def __init__(self, layers: Iterable[Layer], seed: int, dtype: np.dtype, backend: str) -> None:

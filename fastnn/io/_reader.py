@@ -6,10 +6,8 @@ then are weights read and allocated, so the memory used is in proportion to the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import astuple, fields
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,15 +18,14 @@ from .._graph.trees import each
 from .._train.metrics import name_metrics
 from .._train.store import Progress, SetAside, flattened
 from ..history import History
-from ..layers import Layer
-from ..layers.chain import TRIAL_ROWS, plan_shapes
 from ..layers.parameter import Parameter
 from ..losses import as_loss
 from ..model import Sequential
 from ..optimizers import Optimizer, Schedule, as_optimizer
 from ..regularizers import check_regularizer
+from ._form import checked_form
 from ._format import checksum, require_sound
-from ._layer_reader import LayerReader, read_shapes
+from ._layer_reader import LayerReader
 from ._migration import upgraded
 from ._value_reader import require_keys
 
@@ -68,7 +65,7 @@ class ModelReader(LayerReader):
 
         built = description["input_shape"] is not None
         if built:
-            form = self._form(model, description, layers)
+            form = checked_form(model, description, layers, self.pickled)
         elif state["optimizer"] is not None or description["moments"] or description["progress"]:
             raise ValueError("it has been trained, yet has no input_shape")
         moments = self._expect_moments(state["optimizer"], description["moments"])
@@ -91,27 +88,6 @@ class ModelReader(LayerReader):
         ]
         model.update_state(**state)
         return model
-
-    def _form(
-        self, model: Sequential, description: dict[str, Any], layers: dict[str, Layer]
-    ) -> tuple[Any, int, Any]:
-        """The input's shape, a batch's rows and the output's shape, if the layers fit together."""
-        shape = read_shapes("input_shape", description["input_shape"])
-        rows = whole_number("rows", description.get("rows", TRIAL_ROWS))
-        if not shape or rows > MOST_STEPS:
-            raise ValueError(f"it cannot take {rows} rows of shape {shape}")
-        saved = description.get("output_shape")
-        saved = None if saved is None else read_shapes("output_shape", saved)
-        if self.pickled and saved is not None:  # what a module reads may not be unpickled yet
-            return shape, rows, saved
-        with _shapes_as_recorded(layers.values()):
-            output = plan_shapes(model.layers, shape, rows, model.dtype)
-        if saved not in (None, output):
-            raise ValueError(f"its layers give shape {output}, not {saved}")
-        for place, layer in layers.items():
-            if layer._parameters and not layer._built:
-                raise ValueError(f"{place} has no input_shape, and so no weights")
-        return shape, rows, output
 
     def _settings(self, description: dict[str, Any]) -> dict[str, Any]:
         """The fields of the model's `State` that do not depend on its weights."""
@@ -185,22 +161,6 @@ class ModelReader(LayerReader):
             self._expect(name, self.shapes.get(name, ()))
             self.arrays[name] = self.fetch(name)
         return self.arrays[name]
-
-
-@contextmanager
-def _shapes_as_recorded(layers: Iterable[Layer]) -> Iterator[None]:
-    """Keeps a user's `build` from being called, as it would wipe the state that it set up."""
-    users = [layer for layer in layers if layer._is_handwritten]
-    for layer in users:
-        vars(layer)["_prepare"] = partial(_require_recorded, layer)
-    yield
-    for layer in users:
-        del vars(layer)["_prepare"]
-
-
-def _require_recorded(layer: Layer, shape: Shape, *planning: Any) -> None:
-    if shape != layer.input_shape:
-        raise ValueError(f"it was saved for inputs of shape {layer.input_shape}")
 
 
 def _column_names(listed: Any) -> tuple[str, ...] | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from io_modules import Centred, Ratings, Twice, ratings
+from io_modules import IDS, Centred, Ratings, Twice, for_sequences, ratings
 from io_networks import Noisy, data_for
 
 import fastnn as nn
@@ -107,6 +107,29 @@ def test_a_module_between_convolutions(dtype, exported):
     model = nn.Sequential([*layers, nn.Reshape((-1, 2)), nn.Dense(3)], seed=0, dtype=dtype)
     model.forward(X := data_for((4, 4, 2))[0], training=True)
     assert_agrees(exported(model), model, X)
+
+
+def test_every_layer_for_sequences(dtype, exported):
+    assert_agrees(exported(model := for_sequences(dtype=dtype)), model, IDS)
+
+
+def test_a_gpt(dtype, exported):
+    model = nn.models.gpt(7, context=4, width=12, depth=2, heads=2, seed=0, dtype=dtype)
+    model.fit(IDS, IDS[:, ::-1], loss="cross_entropy", optimizer=nn.Adam(0.05), epochs=5)
+    assert_agrees(exported(model), model, IDS)
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        self.words, self.block, self.lstm = nn.Embedding(7, 6), nn.TransformerBlock(2), nn.LSTM(3)
+
+    def forward(self, ids):
+        return self.lstm(self.block(self.words(ids), mask=ids != 0), mask=ids != 0)
+
+
+def test_masks(dtype, exported):
+    model = nn.Sequential([Masked()], seed=0, dtype=dtype).build(4)
+    assert_agrees(exported(model), model, IDS)
 
 
 def test_dicts_go_by_name(dtype, exported):

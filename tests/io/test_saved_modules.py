@@ -7,7 +7,18 @@ from collections import namedtuple
 import cloudpickle
 import numpy as np
 import pytest
-from io_modules import CUSTOM, Centred, Ratings, Twice, nested, ratings, squared_error
+from io_modules import (
+    CUSTOM,
+    IDS,
+    LABELS,
+    Centred,
+    Ratings,
+    Twice,
+    for_sequences,
+    nested,
+    ratings,
+    squared_error,
+)
 from io_networks import assert_same_future, data_for
 
 import fastnn as nn
@@ -47,6 +58,24 @@ def test_nested_and_shared_layers_resume(duplicate, stage):
     assert twice.layer is first and nest.named["shared"] is again.layer is later
     assert_same_future(model, twin, X, y, loss="cross_entropy", regularizer=nn.L2(1))
     np.testing.assert_array_equal(nest.unused[1].W, model.layers[2].unused[1].W)
+
+
+def test_fastnns_own_modules_resume(duplicate):
+    model = for_sequences()
+    first = model.predict(IDS)
+    model.fit(IDS, LABELS, loss="cross_entropy")
+    model.layers[2].causal, model.layers[0].tokens.trainable = True, False
+    assert_same_future(model, twin := duplicate(model), IDS, LABELS)
+    assert_same_future(model, duplicate(model), IDS[:, :3], LABELS)
+    twin.reset()
+    twin.layers[2].causal = False
+    np.testing.assert_array_equal(twin.predict(IDS), first)
+
+
+def test_long_sequences_load(reloaded):
+    model, X = nn.Sequential([nn.Conv1D(2, 3)], seed=0), data_for((300, 1))[0]
+    model.fit(X, np.tile(X, 2), loss="mse")
+    assert_same_future(model, reloaded(model, custom=()), X, np.tile(X, 2))
 
 
 def test_reset_gives_the_first_weights(duplicate):
