@@ -1,5 +1,6 @@
-"""Files from format version 1 keep opening, and damaged files give a clean error."""
+"""Files of every format version keep opening, and damaged files give a clean error."""
 
+import copy
 import json
 import pickle
 import tracemalloc
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from io_modules import CUSTOM, IDS, LABELS
 from io_networks import Noisy
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
@@ -18,7 +20,7 @@ from safetensors.numpy import load_file, save
 import fastnn as nn
 from fastnn.io._format import BUILT_IN
 
-# Written once and never again: users have files like it. It has one of every built-in layer and a
+# Written once and never again: users have files like it. It has every layer of that time and a
 # user's layer, and was trained for two epochs on X and y, in batches of four.
 KEPT = Path(__file__).parents[1] / "data" / "format_1.safetensors"
 X, y = np.sin(np.arange(12 * 6 * 6 * 2) ** 2).reshape(12, 6, 6, 2), np.arange(12) % 3
@@ -29,6 +31,14 @@ NEXT_LOSSES = [1.1881484516538239, 1.2244286187849358]
 ARRAYS = load_file(KEPT)
 with safe_open(KEPT, "np") as kept:
     DESCRIPTION = kept.metadata()["fastnn"]
+
+# Likewise for version 2: the later layers, users' modules and a shared layer, on IDS and LABELS.
+MODULES = KEPT.with_name("format_2.safetensors")
+MODULES_FIRST_ROW = [0.06977575815760566, -0.2392779350364359, -0.0162293397136224]
+MODULES_NEXT_LOSSES = [1.1119670987204955, 1.1448279558898682]
+with safe_open(MODULES, "np") as kept:
+    MODULES_DESCRIPTION = kept.metadata()["fastnn"]
+WITH_MODULES = {"arrays": load_file(MODULES), "text": MODULES_DESCRIPTION}
 
 quick = settings(max_examples=200)
 
@@ -50,23 +60,35 @@ def test_version_1_opens_whole_and_resumes(read):
     np.testing.assert_allclose(history["loss"], NEXT_LOSSES, rtol=1e-8)
 
 
+def test_modules_open_whole_and_resume():
+    model = nn.load(MODULES, custom=CUSTOM)
+    assert model.layers[-2].layer is model.layers[-1]
+    np.testing.assert_allclose(model.predict(IDS)[0], MODULES_FIRST_ROW, rtol=1e-9)
+    history = model.fit(IDS, LABELS, epochs=2, batch_size=4)
+    np.testing.assert_allclose(history["loss"], MODULES_NEXT_LOSSES, rtol=1e-8)
+
+
 def test_the_kept_file_has_every_layer():
     layers = [name for name, kind in BUILT_IN.items() if issubclass(kind, nn.Layer)]
     assert len(layers) > 15
-    assert [name for name in layers if f'"class": "{name}"' not in DESCRIPTION] == []
+    kept = DESCRIPTION + MODULES_DESCRIPTION
+    assert [name for name in layers if f'"class": "{name}"' not in kept] == []
 
 
 @pytest.fixture(scope="module")
 def load(tmp_path_factory):
     """Loads bytes, and fails the test if that takes much more memory than the file."""
     path = tmp_path_factory.mktemp("mutated") / "model.safetensors"
-    nn.load(KEPT, custom=[Noisy])  # imports are not what is measured
+    (
+        nn.load(KEPT, custom=CUSTOM),
+        nn.load(MODULES, custom=CUSTOM),
+    )  # imports are not what is measured
 
     def load(data):
         path.write_bytes(data)
         tracemalloc.start()
         try:
-            return nn.load(path, custom=[Noisy])
+            return nn.load(path, custom=CUSTOM)
         finally:
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
@@ -75,9 +97,9 @@ def load(tmp_path_factory):
     return load
 
 
-def edited(keys=(), value=None, arrays=ARRAYS, signed=False):
+def edited(keys=(), value=None, arrays=ARRAYS, signed=False, text=DESCRIPTION):
     """The kept file with one entry replaced, or removed if `value` is `...`."""
-    description = json.loads(DESCRIPTION)
+    description = json.loads(text)
     if keys and value is ...:
         del reduce(getitem, keys[:-1], description)[keys[-1]]
     elif keys:
@@ -118,6 +140,15 @@ BAD_FILES = {
     "NaN": (with_array(W, ARRAYS[W] * np.nan), "holds NaN"),
     "negative variance": (with_array(VARIANCE, -ARRAYS[VARIANCE]), "negative variance"),
     "changed weights": (with_array(W, ARRAYS[W] * 2, signed=True), "checksum"),
+    "listed twice": (edited(["layers", 2], {"same": "layers.0"}, **WITH_MODULES), "listed twice"),
+    "loose sublayer": (
+        edited(["layers", 2, "attributes", "key"], ..., **WITH_MODULES),
+        "do not hold the sublayers",
+    ),
+    "replaced method": (
+        edited(["layers", 2, "attributes", "forward"], {"library": "tanh"}, **WITH_MODULES),
+        "reserved name 'forward'",
+    ),
     "changed setting": (edited(["seed"], 8, signed=True), "checksum"),
 }
 
@@ -131,6 +162,24 @@ def test_a_bad_file_says_what_is_wrong(name, load):
 
 def test_a_file_edited_on_purpose_opens_without_its_checksum(load):
     np.testing.assert_array_equal(load(with_array(W, ARRAYS[W] * 2)).layers[0].W, ARRAYS[W] * 2)
+
+
+def test_a_missing_setting_takes_its_default(load):
+    model = load(edited(["layers", 1, "settings", "padding"], ..., **WITH_MODULES))
+    assert model.layers[1].padding == "same"
+    model = load(edited(["optimizer", "settings", "weight_decay"], ...))
+    assert model.optimizer.weight_decay == 0
+
+
+def test_the_shapes_of_long_sequences_are_checked_at_first_use(load, tmp_path):
+    nn.Sequential([nn.LSTM(2)]).build((300, 1)).save(path := tmp_path / "long.safetensors")
+    with safe_open(path, "np") as file:
+        long = {"arrays": load_file(path), "text": file.metadata()["fastnn"]}
+    assert load(edited(["input_shape"], [10**9, 1], **long)).input_shape == (10**9, 1)
+    model = load(edited(["output_shape"], [50], **long))
+    for twin in copy.deepcopy(model), model:
+        with pytest.raises(ValueError, match=r"damaged: its layers give shape \(2,\)"):
+            twin.fit(np.ones((2, 300, 1)), [0, 49], loss="cross_entropy")
 
 
 @quick
@@ -180,3 +229,16 @@ def test_a_changed_description_gives_an_error_or_a_working_model(load, keys, val
     except nn.DivergenceError:  # a rate of 1e300 is a valid setting
         return
     assert model.steps == steps + 1
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([keys for keys, _ in entries(json.loads(MODULES_DESCRIPTION))]), REPLACEMENTS
+)
+def test_changed_modules_give_an_error_or_a_working_model(load, keys, value):
+    try:
+        model = load(edited(keys, value, **WITH_MODULES))
+    except ValueError as error:
+        assert "model.safetensors" in str(error)
+    else:
+        assert model.predict(IDS).shape == (len(IDS), 3)
