@@ -9,6 +9,7 @@ from importlib import import_module
 BENCHMARKS = (
     "compare",
     "sweep",
+    "modules",
     "kernels",
     "shared",
     "classroom",
@@ -23,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--report", action="store_true", help="only rewrite from saved results")
     if parser.parse_args().report:
-        for name in (*BENCHMARKS, "inception"):
+        for name in (*BENCHMARKS, "inception", "shakespeare"):
             import_module(f"bench.{name}").publish()
         return
 

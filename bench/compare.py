@@ -2,10 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from functools import partial
-from importlib.metadata import version
 from itertools import product
-from typing import Any
 
 from bench import inception, report
 from bench.ceiling import limit_us, measure_ceiling
@@ -13,11 +10,12 @@ from bench.chart import draw_speed_chart
 from bench.networks import NETWORKS
 from bench.race import start_workers
 from bench.report import number, span, table
-from bench.sides import SIDES, installed
+from bench.sides import SIDES, installed, versions
 from bench.sides.with_fastnn import instruction_set
 from bench.training import (
     Result,
     best_us,
+    by_title,
     loss_gap,
     over_passes,
     require_same_loss,
@@ -30,25 +28,6 @@ EVERY_NETWORK = (*NETWORKS, "inception")
 USUAL_SIDES = [side for side in SIDES if side != "release"]
 
 
-def _versions(sides: Sequence[str]) -> dict[str, str]:
-    packages = ["numpy", *(package for side in sides for package in SIDES[side].packages)]
-    names = [package.replace("sklearn", "scikit-learn") for package in packages]
-    return {name: version(name) for name in names}
-
-
-def _by_title(result: Result) -> dict[str, str]:
-    """The faster variant of each library in a result."""
-    variants: dict[str, list[str]] = {}
-    for side in filter(result.__contains__, SIDES):
-        variants.setdefault(SIDES[side].title, []).append(side)
-    return {title: min(sides, key=partial(best_us, result)) for title, sides in variants.items()}
-
-
-def _machine(saved: dict[str, Any]) -> str:
-    versions = ", ".join(f"{name} {release}" for name, release in saved["versions"].items())
-    return f"Measured on {saved['machine']}, with fastnn's `{saved['build']}` build, {versions}."
-
-
 def _others(results: dict[str, Result]) -> list[str]:
     """The titles of the libraries that were measured beside fastnn."""
     measured = [side for side in SIDES if any(side in result for result in results.values())]
@@ -59,7 +38,7 @@ def _speeds(results: dict[str, Result], ceiling: dict[str, float]) -> str:
     others, rows = _others(results), []
     for name, result in results.items():
         us, gain = result["fastnn"]["us"], speedup(result)
-        theirs = {title: best_us(result, side) for title, side in _by_title(result).items()}
+        theirs = {title: best_us(result, side) for title, side in by_title(result).items()}
         times = [us["1"], us["2"], *map(theirs.get, others)]
         gains = f"{number(gain)} ({span(result['fastnn'].get('gains', [gain]))})" if gain else "-"
         share = limit_us(NETWORKS[name], ceiling["2"]) / us["2"]
@@ -71,7 +50,7 @@ def _speeds(results: dict[str, Result], ceiling: dict[str, float]) -> str:
 def _notes(results: dict[str, Result], ceiling: dict[str, float]) -> str:
     start_up: dict[str, float] = {}
     for result in results.values():
-        for title, side in _by_title(result).items():
+        for title, side in by_title(result).items():
             start_up[title] = max(start_up.get(title, 0), result[side]["first_call"])
     longest = ", ".join(f"{title} {seconds:.1f} s" for title, seconds in start_up.items())
     return (
@@ -87,11 +66,11 @@ def publish() -> None:
     results = {name: measured[name] for name in NETWORKS if "fastnn" in measured.get(name, {})}
     if not results:
         return
-    report.publish("machine", _machine(saved))
+    report.publish("machine", report.measured_on(saved))
     ceiling = saved["ceiling"]
     report.publish("speed", _speeds(results, ceiling), _notes(results, ceiling))
     bars = {
-        name: {title: best_us(result, side) for title, side in _by_title(result).items()}
+        name: {title: best_us(result, side) for title, side in by_title(result).items()}
         | {"fastnn": result["fastnn"]["us"]["2"]}
         for name, result in results.items()
     }
@@ -101,7 +80,7 @@ def publish() -> None:
 def _compare(names: Sequence[str], sides: Sequence[str], rounds: int, passes: int) -> None:
     saved = report.load("compare")
     saved["machine"], saved["build"] = report.machine(), instruction_set()
-    saved["versions"] = saved.get("versions", {}) | _versions(sides)
+    saved["versions"] = saved.get("versions", {}) | versions(sides)
     saved["ceiling"] = measure_ceiling()
     results = saved.setdefault("networks", {})
     measured: dict[str, list[Result]] = {name: [] for name in names}

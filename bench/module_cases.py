@@ -2,12 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 USERS, FILMS = 671, 9_066  # as many as MovieLens has
 PIXELS = 784
+CHARACTERS, CONTEXT = 65, 64
+GPT_WIDTH, GPT_DEPTH, GPT_HEADS = 128, 4, 4
+EXAMPLES = ("gated", "siamese", "recommender", "autoencoder", "oscillator")
+
+
+class Recipe(NamedTuple):
+    """AdamW with clipping. The rate rises in a line, and then falls along a cosine."""
+
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = 0.1  # of matrices only
+    clip_norm: float = 1.0
+    warmup: int = 100
+    steps: int = 2_000
+    final_rate: float = 1e-4
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,7 @@ class Case:
     steps: int  # batches in an epoch
     epochs: int = 3  # in the first fit, after which the sides' losses are compared
     learning_rate: float = 1e-3
+    recipe: Recipe | None = None  # without one, plain Adam
     dtype: str = "float32"
     weights: dict[str, np.ndarray] = field(default_factory=dict)  # the start, by fastnn's names
 
@@ -67,12 +82,29 @@ def _times(rng: np.random.Generator, rows: int) -> tuple:
     return rng.uniform(0, 3, (rows, 1)), None
 
 
+def _text(rng: np.random.Generator, rows: int) -> tuple:
+    """Each character comes a little after the last one in the alphabet."""
+    ids = rng.integers(1, 5, (rows, CONTEXT + 1)).cumsum(axis=1) % CHARACTERS
+    return ids[:, :-1].copy(), ids[:, 1:].copy()
+
+
+def with_attention_joined(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Queries, keys and values as one product, which is faster for the other sides."""
+    weights = dict(weights)
+    for path in [name.removesuffix("query.W") for name in weights if name.endswith("query.W")]:
+        parts = [weights.pop(f"{path}{part}.W") for part in ("query", "key", "value")]
+        weights[f"{path}joined.W"] = np.vstack(parts)
+    return weights
+
+
 DATA: dict[str, Callable[[np.random.Generator, int], tuple]] = {
     "gated": _table,
     "siamese": _pairs,
     "recommender": _ratings,
     "autoencoder": _images,
     "oscillator": _times,
+    "gpt": _text,
+    "lstm": _text,
 }
 
 CASES = {
@@ -83,5 +115,7 @@ CASES = {
         Case("recommender", batch=500, steps=25),
         Case("autoencoder", batch=100, steps=10),
         Case("oscillator", batch=128, steps=25),
+        Case("gpt", batch=12, steps=2, recipe=Recipe()),  # nanoGPT's, for a CPU
+        Case("lstm", batch=32, steps=3),
     ]
 }

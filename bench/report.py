@@ -46,6 +46,11 @@ def machine() -> str:
     return f"{min(2, os.cpu_count())} cores of {processor} ({platform.system()})"
 
 
+def measured_on(saved: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {release}" for name, release in saved["versions"].items())
+    return f"Measured on {saved['machine']}, with fastnn's `{saved['build']}` build, {versions}."
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     alignment = ["---"] + ["---:"] * (len(header) - 1)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, alignment, *rows])

@@ -4,14 +4,16 @@ A result maps each side to its "us" per step by thread count, its "loss" after t
 the "first_call" seconds that this fit took beyond its steps.
 """
 
+from functools import partial
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from bench.module_cases import Case
 from bench.networks import Network
 from bench.race import CLEARLY_SLOWER, Entrant, median_of, race
-from bench.sides import OURS, PEERS, SIDES, can_train
+from bench.sides import OURS, PEERS, SIDES, can_train, trainer_of
 from bench.worker import Worker
 
 # The sides start from the same weights, but each draws its own shuffles and dropout masks.
@@ -21,17 +23,16 @@ LEAST_EPOCHS = 3
 Result = dict[str, dict[str, Any]]
 
 
-def time_training(
-    network: Network, workers: dict[Entrant, Worker], *, seconds: float, rounds: int
-) -> Result:
+def time_training(network: Network | Case, workers: dict[Entrant, Worker], **timing: Any) -> Result:
+    """`timing` has the options of `race`."""
     workers = {key: worker for key, worker in workers.items() if can_train(key[0], network)}
     first_fits = {}
     for (side, threads), worker in workers.items():
-        worker.load(SIDES[side].trainer, network)
+        worker.load(trainer_of(side, network), network)
         first_fits[side, str(threads)] = worker.time(network.epochs)
 
     result = {}
-    for side, epoch in race(workers, seconds=seconds, rounds=rounds, least=LEAST_EPOCHS).items():
+    for side, epoch in race(workers, least=LEAST_EPOCHS, **timing).items():
         best = min(epoch, key=epoch.get)
         taken, loss = first_fits[side, best]
         result[side] = {
@@ -63,6 +64,14 @@ def over_passes(passes: list[Result]) -> Result:
 
 def best_us(result: Result, side: str) -> float:
     return min(result[side]["us"].values())
+
+
+def by_title(result: Result) -> dict[str, str]:
+    """The faster variant of each library in a result."""
+    variants: dict[str, list[str]] = {}
+    for side in filter(result.__contains__, SIDES):
+        variants.setdefault(SIDES[side].title, []).append(side)
+    return {title: min(sides, key=partial(best_us, result)) for title, sides in variants.items()}
 
 
 def fastest_peer(result: Result) -> str | None:

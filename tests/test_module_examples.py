@@ -12,9 +12,9 @@ import pytest
 from fastnn._graph.trees import each
 
 ours = pytest.importorskip("bench.sides.fastnn_modules", reason="bench/ is only in a checkout")
-CASES = pytest.importorskip("bench.module_cases").CASES
+cases = pytest.importorskip("bench.module_cases")
+CASES, EXAMPLES = cases.CASES, cases.EXAMPLES
 FOLDER = Path(__file__).parent.parent / "examples" / "modules"
-EXAMPLES = ["gated", "siamese", "recommender", "autoencoder", "oscillator"]
 
 
 def take(data, rows, convert=np.asarray):
@@ -25,6 +25,8 @@ def take(data, rows, convert=np.asarray):
 def test_ten_steps_follow_pytorch(name, monkeypatch, rng):
     torch = pytest.importorskip("torch")
     from bench.sides import torch_modules
+
+    torch.set_flush_denormal(False)  # that import turns it on, and later tests need denormals
 
     case = ours.with_weights(replace(CASES[name], steps=10, learning_rate=0.01, dtype="float64"))
     noise = rng.standard_normal((case.batch, 16))
@@ -43,7 +45,7 @@ def test_ten_steps_follow_pytorch(name, monkeypatch, rng):
     assert not any(np.array_equal(trained[path], start) for path, start in case.weights.items())
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", CASES)
 def test_no_python_runs_in_a_step(name, capsys):
     case = replace(CASES[name], steps=1)
     ours.build(case).explain(*case.data(), **ours.settings(case))

@@ -5,9 +5,11 @@ batches, continues where it last stopped, and returns the last epoch's mean trai
 """
 
 from collections.abc import Iterable
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from bench.module_cases import Case
 from bench.networks import Network
 
 
@@ -34,6 +36,12 @@ SIDES = {
     ),
     "sklearn": Side("scikit-learn", "bench.sides.with_sklearn:trainer", ("sklearn",)),
 }
+MODULE_SIDES = {
+    "fastnn": "bench.sides.fastnn_modules",
+    "torch": "bench.sides.torch_modules",
+    "jax": "bench.sides.jax_modules",
+    "jax-eigen": "bench.sides.jax_modules",
+}
 OURS = ("fastnn", "release")
 PEERS = [side for side in SIDES if side not in (*OURS, "numpy")]
 
@@ -49,6 +57,16 @@ def installed(sides: Iterable[str]) -> list[str]:
     return found
 
 
-def can_train(side: str, network: Network) -> bool:
+def versions(sides: Iterable[str]) -> dict[str, str]:
+    packages = ["numpy", *(package for side in sides for package in SIDES[side].packages)]
+    names = [package.replace("sklearn", "scikit-learn") for package in packages]
+    return {name: version(name) for name in names}
+
+
+def trainer_of(side: str, network: Network | Case) -> str:
+    return f"{MODULE_SIDES[side]}:trainer" if isinstance(network, Case) else SIDES[side].trainer
+
+
+def can_train(side: str, network: Network | Case) -> bool:
     """scikit-learn has no batch norm, dropout or convolution."""
     return side != "sklearn" or not (network.batch_norm or network.dropout or network.filters)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -71,35 +72,50 @@ def _loss(network, parameters, statistics, A, y, key):
     return optax.softmax_cross_entropy_with_integer_labels(Z, y).mean(), updated
 
 
-def trainer(network: Network) -> Callable[[int], float]:
-    jax.config.update("jax_enable_x64", network.dtype == "float64")
-    X, y = map(jnp.asarray, network.data())
-    optimizer = OPTIMIZERS[network.optimizer](network.learning_rate)
-    gradient = jax.value_and_grad(partial(_loss, network), has_aux=True)
-    unroll = bool(network.filters)  # XLA's convolutions are several times slower inside a loop
+def scanned_steps(loss_of: Callable, optimizer: Any, unroll: bool = False) -> Callable:
+    """`run(state, X, y, order, seed)` takes a step on each row of indices in `order`.
+
+    `loss_of(parameters, statistics, X, y, key)` returns the loss and the new statistics.
+    """
+    gradient = jax.value_and_grad(loss_of, has_aux=True)
 
     def step(X, y, state, batch):
         (parameters, statistics, moments), (rows, key) = state, batch
-        (loss, statistics), gradients = gradient(parameters, statistics, X[rows], y[rows], key)
-        updates, moments = optimizer.update(gradients, moments)
+        X, y = jax.tree.map(lambda array: array[rows], (X, y))
+        (loss, statistics), gradients = gradient(parameters, statistics, X, y, key)
+        updates, moments = optimizer.update(gradients, moments, parameters)
         return (optax.apply_updates(parameters, updates), statistics, moments), loss
 
     @partial(jax.jit, donate_argnums=0)
-    def epoch(state, X, y, order, seed):
-        keys = jax.random.split(jax.random.key(seed), network.steps)
+    def run(state, X, y, order, seed):
+        keys = jax.random.split(jax.random.key(seed), len(order))
         state, losses = jax.lax.scan(partial(step, X, y), state, (order, keys), unroll=unroll)
         return state, losses.mean()
 
-    parameters, statistics = _initial_state(network)
-    state = (parameters, statistics, optimizer.init(parameters))
-    rng = np.random.default_rng(0)
+    return run
+
+
+def epoch_loop(run: Callable, state: tuple, X: Any, y: Any, batch: int) -> Callable[[int], float]:
+    """X may be a dict of arrays, and y may be None."""
+    X, y = jax.device_put((X, y))
+    rows, rng = len(jax.tree.leaves(X)[0]), np.random.default_rng(0)
 
     def fit(epochs: int) -> float:
         nonlocal state
         for _ in range(epochs):
             # NumPy shuffles several times faster than jax.random.permutation, which sorts.
-            order = rng.permutation(network.rows).astype(np.int32).reshape(network.steps, -1)
-            state, loss = epoch(state, X, y, order, rng.integers(2**31, dtype=np.int32))
+            order = rng.permutation(rows).astype(np.int32).reshape(-1, batch)
+            state, loss = run(state, X, y, order, rng.integers(2**31, dtype=np.int32))
         return float(loss)
 
     return fit
+
+
+def trainer(network: Network) -> Callable[[int], float]:
+    jax.config.update("jax_enable_x64", network.dtype == "float64")
+    optimizer = OPTIMIZERS[network.optimizer](network.learning_rate)
+    unroll = bool(network.filters)  # XLA's convolutions are several times slower inside a loop
+    run = scanned_steps(partial(_loss, network), optimizer, unroll)
+    parameters, statistics = _initial_state(network)
+    state = (parameters, statistics, optimizer.init(parameters))
+    return epoch_loop(run, state, *network.data(), network.batch)
