@@ -4,6 +4,7 @@ They run at their small size. `FASTNN_SMALL=0` puts the same questions to the fu
 """
 
 import ast
+import math
 import os
 import pickle
 import re
@@ -170,3 +171,60 @@ def test_09_every_stage_agrees_with_the_reference_but_the_shortcut(lesson):
     for (name, case), error in run.errors.items():
         assert error < (2e-3 if case == "far from 0" else 5e-5), (name, case)
     assert run.same_bits
+
+
+def test_10_a_tiny_reverse_mode_is_exact_where_finite_differences_are_not(lesson):
+    run = lesson(10, "dx dy gaps by_step curves")
+    assert (run.dx, run.dy) == (10, 3)
+    assert run.gaps["the formula"] < 1e-13 and run.gaps["nn.grad"] < 1e-13
+    assert 1e-12 < min(run.by_step) < 1e-8 and min(run.by_step[0], run.by_step[-1]) > 1e-5
+    np.testing.assert_allclose(run.curves["FiveLines"], run.curves["BatchNorm"], rtol=1e-10)
+
+
+def test_11_the_network_learns_the_grammar_and_the_embedding_its_classes(lesson):
+    run = lesson(11, "losses is_product harmony embedding letters")
+    assert run.is_product
+    assert run.losses["learned pairs"] == pytest.approx(run.losses["counted pairs"], abs=0.005)
+    assert run.losses["network"] == pytest.approx(run.losses["least possible"], abs=0.02)
+    assert run.losses["network"] < run.losses["counted pairs"] - 0.2
+    assert run.harmony["network"] > 0.98 and run.harmony["counted pairs"] < 0.7
+
+    place = dict(zip(run.letters, run.embedding, strict=True))
+    for kind in ("eiy", "aou", "kmpstv", "lnr"):
+        for letter in kind:
+            by_distance = sorted(run.letters[1:], key=lambda x: math.dist(place[x], place[letter]))
+            assert set(by_distance[: len(kind)]) == set(kind)
+
+
+def test_11_reads_names_as_windows_saves_them(lesson, tmp_path, monkeypatch):
+    (tmp_path / "names.txt").write_bytes(("zoë \r\n\r\nann\r\n" * 100).encode("utf-8-sig"))
+    monkeypatch.setenv("FASTNN_NAMES", "names.txt")
+    run = lesson(11, "names letters", until="Counting pairs")
+    assert sorted(run.names) == 100 * ["ann"] + 100 * ["zoë"] and "".join(run.letters) == "\nanozë"
+
+
+def test_12_attention_looks_things_up_and_the_gpt_gains_from_the_past_alone(lesson):
+    run = lesson(12, "found looks pairs_loss by_place moved half samples text")
+    assert run.found[6] > 0.99 and run.found[20] > 0.95
+    assert (run.looks.argmax(axis=1) == np.arange(26)).all()
+    assert run.by_place[0] == pytest.approx(run.pairs_loss, abs=0.2)
+    assert run.by_place[run.half :].mean() < run.pairs_loss - 0.3
+    assert run.moved[: run.half].max() == 0 and run.moved[run.half :].min() > 1
+
+    words = set(run.text.split())
+    real = {t: np.mean([word in words for word in s.split()]) for t, s in run.samples.items()}
+    assert real[0.3] > real[1.5] + 0.2
+
+
+def test_12_reads_a_text_as_windows_saves_it(lesson, tmp_path, monkeypatch):
+    (tmp_path / "text.txt").write_bytes(("to be\r\n" * 6000).encode("utf-8-sig"))
+    monkeypatch.setenv("FASTNN_TEXT", "text.txt")
+    assert lesson(12, "text", until="Attention is a soft dictionary").text == "to be\n" * 6000
+
+
+@pytest.mark.parametrize("number, variable", [(11, "FASTNN_NAMES"), (12, "FASTNN_TEXT")])
+def test_a_text_that_is_too_short_is_named(number, variable, lesson, tmp_path, monkeypatch):
+    (tmp_path / "short.txt").write_text("a\nb\n")
+    monkeypatch.setenv(variable, "short.txt")
+    with pytest.raises(nbclient.exceptions.CellExecutionError, match=r"needs \d.*short.txt has \d"):
+        lesson(number, "")
