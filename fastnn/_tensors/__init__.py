@@ -3,6 +3,15 @@
 `tensor.py` hands each NumPy call to the function that a family below has registered for it.
 """
 
-from . import einsum, elementwise, indexing, products, reductions, shaping
+from . import einsum, elementwise, indexing, joining, products, rearranging, reductions, shaping
 
-__all__ = ["einsum", "elementwise", "indexing", "products", "reductions", "shaping"]
+__all__ = [
+    "einsum",
+    "elementwise",
+    "indexing",
+    "joining",
+    "products",
+    "rearranging",
+    "reductions",
+    "shaping",
+]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .tensor import Tensor, implements, symbol_of
+from .tensor import Tensor, as_tensor, implements, symbol_of
 
 
 class Labelled(NamedTuple):
@@ -88,19 +88,20 @@ def _parsed(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
 def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
     if not isinstance(subscripts, str):
         raise TypeError('on tensors, np.einsum takes its subscripts as text, such as "bi,ij->bj"')
-    tensors = [Tensor(symbol_of(x)) for x in operands]
+    tensors = list(map(as_tensor, operands))
     inputs, result = _parsed(subscripts, [x.ndim for x in tensors])
     so_far = Labelled(tensors[0], inputs[0])
     for i in range(1, len(tensors)):
         so_far = _product(
             so_far, Labelled(tensors[i], inputs[i]), "".join([result, *inputs[i + 1 :]])
         )
-    return so_far.summed_to(result).arranged(*result)
+    out = so_far.summed_to(result).arranged(*result)
+    return out != 0 if all(x.dtype == bool for x in tensors) else out
 
 
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
-    left, right = list(ascii_letters[: np.ndim(a)]), list(ascii_letters[-np.ndim(b) :])
+    left, right = list(ascii_letters[: np.ndim(a)]), list(ascii_letters[::-1][: np.ndim(b)])
     pairs = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     for i, j in zip(*map(np.atleast_1d, pairs), strict=True):
         right[j] = left[i]

@@ -38,11 +38,11 @@ def _bit(x: Any) -> Symbol:
     return symbol_of(x) if symbol_of(x).is_flag else checked(symbol_of(x), 2, ValueError, message)
 
 
-for _op in (ops.subtract, ops.divide, ops.maximum, ops.minimum, activations.logaddexp):
+for _op in (ops.subtract, ops.divide, activations.logaddexp):
     implements(_op.reference)(applying(_op))
 for _op in (ops.exp, ops.expm1, ops.log, ops.log1p, ops.sqrt, ops.sin, ops.cos):
     implements(_op.reference)(applying(_op))
-for _op in (ops.absolute, ops.sign, ops.floor):
+for _op in (ops.sign, ops.floor):
     implements(_op.reference)(applying(_op))
 implements(np.tanh)(applying(activations.tanh_forward))
 implements(np.negative)(applying(ops.negative))
@@ -56,9 +56,16 @@ def _are_flags(*operands: Any) -> bool:
     return all(symbol_of(x).is_flag for x in operands)
 
 
+def _keeping_flags(op: Callable[..., Symbol]) -> Callable[..., Symbol]:
+    return lambda *operands: applying(op, _are_flags(*operands))(*operands)
+
+
 FORMULAS: dict[Any, Callable[..., Any]] = {
     np.add: lambda a, b: (_either if _are_flags(a, b) else _add)(a, b),
     np.multiply: lambda a, b: (_both if _are_flags(a, b) else _multiply)(a, b),
+    np.maximum: _keeping_flags(ops.maximum),
+    np.minimum: _keeping_flags(ops.minimum),
+    np.absolute: _keeping_flags(ops.absolute),
     np.less: _less,
     np.greater: lambda a, b: _less(b, a),
     np.less_equal: lambda a, b: _either(_less(a, b), _equal(a, b)),
@@ -116,6 +123,25 @@ def power(base: Any, exponent: Any) -> Any:
     return applying(ops.power)(base, exponent)
 
 
+@implements(np.round, np.rint)
+def rounded(a: Any, decimals: int = 0) -> Any:
+    """A half goes to the even neighbour."""
+    x = a * 10.0**decimals if decimals else a
+    below = np.floor(x)
+    nearest = below + np.where(x - below == 0.5, below % 2, x - below > 0.5)
+    return nearest / 10.0**decimals if decimals else nearest
+
+
+@implements(np.tril)
+def lower_triangle(m: Tensor, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, False)
+
+
+@implements(np.triu)
+def upper_triangle(m: Tensor, k: int = 0) -> Any:
+    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), False, m)
+
+
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     """At a bound, the gradient passes."""
@@ -127,7 +153,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 @implements(np.ndarray.astype, getattr(np, "astype", np.ndarray.astype))
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Any:
     """Numbers keep the model's precision, but whole ones lose their fractions."""
-    kind = np.dtype(dtype).kind
+    if (kind := np.dtype(dtype).kind) not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, and cannot be converted to {dtype}")
     if kind == "b":
         return _flag(x)
     return np.trunc(x) if kind in "iu" and not _are_flags(x) else storing.copy(symbol_of(x))

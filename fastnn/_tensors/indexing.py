@@ -64,10 +64,25 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Symbol:
 def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     """By comparison with every position, which keeps a batch a batch."""
     x = symbol_of(arr)
+    if len(symbol_of(indices).shape) != len(x.shape):
+        raise ValueError(
+            f"np.take_along_axis needs indices with {len(x.shape)} axes, like the values, not of "
+            f"shape {symbol_of(indices).shape}. Add an axis with None or keepdims=True"
+        )
     axis = shaping.axis_in(axis, len(x.shape))
     wanted = Tensor(_valid_indices(indices, x.shape[axis], axis))
     values = Tensor(x).moveaxis(axis, -1).expand_dims(axis)
-    return np.where(wanted[..., None] == np.arange(values.shape[-1]), values, 0).sum(axis=-1)
+    picked = np.where(wanted[..., None] == np.arange(values.shape[-1]), values, 0).sum(axis=-1)
+    return picked != 0 if x.is_flag else picked
+
+
+@implements(np.diag)
+def diag(v: Tensor) -> Any:
+    if v.ndim not in (1, 2):
+        raise ValueError(f"np.diag takes a vector or a matrix, not shape {v.shape}")
+    if v.ndim == 1:
+        return np.where(np.eye(len(v), dtype=bool), v, False)
+    return v[(np.arange(min(v.shape)),) * 2]
 
 
 def _entries(index: Any, shape: tuple[int, ...]) -> list[Any]:
@@ -147,52 +162,3 @@ def _picked(x: Symbol, indices: dict[int, Symbol], are_together: bool) -> Symbol
     out = look_up(x, flat, first)
     out.is_flag = is_flag
     return out
-
-
-# These only move values along one axis, so NumPy can say where each goes.
-
-
-def _reordered(a: Tensor, axis: Any, reorder: Any) -> Any:
-    return np.take(a, reorder(np.arange(a.shape[shaping.axis_in(axis, a.ndim)])), axis)
-
-
-@implements(np.flip, view=True)
-def flip(m: Tensor, axis: Any = None) -> Symbol:
-    axes = range(m.ndim) if axis is None else shaping.axes_in(axis, m.ndim)
-    return getitem(m, tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim)))
-
-
-@implements(np.roll)
-def roll(a: Tensor, shift: int, axis: int | None = None) -> Any:
-    if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
-    return _reordered(a, axis, lambda order: np.roll(order, operator.index(shift)))
-
-
-@implements(np.repeat)
-def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Any:
-    return _reordered(a.ravel() if axis is None else a, axis or 0, lambda i: i.repeat(repeats))
-
-
-@implements(np.tile)
-def tile(A: Tensor, reps: Any) -> Any:
-    counts = np.atleast_1d(reps).tolist()
-    x = A[(None,) * (len(counts) - A.ndim)].copy()
-    for axis, count in enumerate(counts, x.ndim - len(counts)):
-        x = np.concatenate([x] * count, axis) if count > 1 else x
-    return x
-
-
-@implements(np.pad)
-def pad(array: Tensor, pad_width: Any, mode: Any = "constant", constant_values: float = 0) -> Any:
-    x, widths = array.copy(), np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
-    for axis, width in enumerate(widths):
-        if any(width) and mode in ("edge", "reflect", "symmetric", "wrap"):
-            x = _reordered(x, axis, lambda order, width=width: np.pad(order, width, mode))
-        elif any(width) and mode != "constant":
-            raise TypeError(mistakes.unsupported(f"np.pad with mode={mode!r}"))
-        elif any(width):
-            rims = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in width]
-            ends = [[np.full_like(x, constant_values, shape=r)] if r[axis] else [] for r in rims]
-            x = np.concatenate([*ends[0], x, *ends[1]], axis)
-    return x

@@ -1,5 +1,7 @@
 """What cannot be recorded, and the cure for each."""
 
+from typing import Any
+
 ONCE = "forward is recorded once, before a tensor has any values"
 
 BRANCHING = (
@@ -15,9 +17,10 @@ AS_INDEX = (
     "fastnn.functional.take(table, indices) or an Embedding"
 )
 AS_ARRAY = (
-    f"a tensor cannot become a plain array: {ONCE}. Leave out np.asarray or np.array; join tensors "
-    "with np.stack; and to index a plain array by a tensor, use fastnn.functional.take(array, "
-    "indices), or declare the array with add_state or add_parameter"
+    f"a tensor cannot become a plain array, or part of one: {ONCE}. Leave out np.asarray or "
+    "np.array; collect tensors in a list and join them with np.stack; and to index a plain array "
+    "by a tensor, use fastnn.functional.take(array, indices), or declare the array with add_state "
+    "or add_parameter"
 )
 WRITING = (
     "a tensor cannot be written into. Make a new one, with np.where(mask, new, x), np.stack or "
@@ -53,6 +56,9 @@ INSTEAD = {
     name: f"use {way}"
     for names, way in {
         "view": "reshape",
+        "cumprod": "np.exp(np.cumsum(np.log(x)))",
+        "average": "np.mean, or (x * weights).sum() / weights.sum()",
+        "nan_to_num": "np.where(np.isnan(x), 0, x)",
         "permute": "transpose",
         "unsqueeze": "np.expand_dims, or None as an index",
         "detach": "fastnn.functional.stop_gradient",
@@ -64,6 +70,21 @@ INSTEAD = {
     }.items()
     for name in names.split()
 }
+
+
+SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}  # PyTorch's, and NumPy's
+
+
+def name_of(function: Any) -> str:
+    package = getattr(function, "__module__", "numpy").replace("numpy", "np", 1)
+    return f"{package}.{function.__name__}"
+
+
+def wrong_arguments(function: Any, complaint: str) -> str:
+    """Python's complaint names the function that records, which the user has never heard of."""
+    problem = complaint.partition("() ")[2]
+    cures = [f"; write {ours}=" for other, ours in SPELLINGS.items() if repr(other) in problem]
+    return f"on a tensor, {name_of(function)} {problem}{''.join(cures)}"
 
 
 def unsupported(name: str) -> str:

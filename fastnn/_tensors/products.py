@@ -13,7 +13,7 @@ from .._ops.arithmetic import broadcast_shape
 from .._ops.moving import transpose
 from .batch_axis import aligned, unbatched, with_shape
 from .shaping import spread
-from .tensor import implements, symbol_of
+from .tensor import Tensor, implements, symbol_of
 
 
 def _before_swapping(x: Symbol) -> tuple[Symbol, bool]:
@@ -25,18 +25,22 @@ def _before_swapping(x: Symbol) -> tuple[Symbol, bool]:
 
 
 @implements(np.matmul)
-def matmul(a: Any, b: Any) -> Symbol:
+def matmul(a: Any, b: Any) -> Any:
     A, B = symbol_of(a), symbol_of(b)
+    return Tensor(_product(A, B)) != 0 if A.is_flag and B.is_flag else _product(A, B)
+
+
+def _product(A: Symbol, B: Symbol) -> Symbol:
     if not (A.shape and B.shape) or A.shape[-1] != B.shape[-2:][0]:
         raise ValueError(
             f"cannot multiply shapes {A.shape} @ {B.shape}: the last size of the first must be the "
             "last but one of the second. Transpose one of them, or use * for each element"
         )
     if len(B.shape) == 1:
-        out = matmul(A, with_shape(B, (*B.shape, 1)))
+        out = _product(A, with_shape(B, (*B.shape, 1)))
         return with_shape(out, out.shape[:-1])
     if len(A.shape) == 1:
-        out = matmul(with_shape(A, (1, int(A.shape[0]))), B)
+        out = _product(with_shape(A, (1, int(A.shape[0]))), B)
         return with_shape(out, (*out.shape[:-2], out.shape[-1]))
     if len(B.shape) == 2:
         B, transposed = _before_swapping(B)

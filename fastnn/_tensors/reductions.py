@@ -44,7 +44,7 @@ def _count(a: Tensor, axis: Any) -> Any:
 
 @implements(np.sum)
 def total(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Symbol:
-    return _reduced(sum_to, a, axis, keepdims)
+    return _reduced(sum_to, a if dtype is None else a.astype(dtype), axis, keepdims)
 
 
 @implements(np.mean)
@@ -120,7 +120,7 @@ def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 @implements(np.prod)
 def product(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     """Half is multiplied by half until one is left, so a zero needs no special care."""
-    axes, x = _axes(a, axis), a.copy()
+    axes, x = _axes(a, axis), a * 1 if a.dtype == bool else a.copy()
     for i in axes:
         while x.shape[i] > 1:
             half = x.shape[i] // 2

@@ -1,4 +1,4 @@
-"""NumPy's functions that reshape, transpose, join and split."""
+"""NumPy's functions that reshape, transpose and split."""
 
 from __future__ import annotations
 
@@ -121,9 +121,11 @@ def spread(x: Symbol, shape: Shape) -> Symbol:
 
 @implements(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Symbol:
-    out = spread(symbol_of(fill_value), symbol_of(a).shape if shape is None else as_shape(shape))
+    kind = a.dtype if dtype is None else dtype
+    fill = fill_value.astype(kind) if isinstance(fill_value, Tensor) else np.array(fill_value, kind)
+    out = spread(symbol_of(fill), symbol_of(a).shape if shape is None else as_shape(shape))
     out = current_graph().fork(out)
-    out.is_flag = symbol_of(a).is_flag if dtype is None else np.dtype(dtype) == bool
+    out.is_flag = np.dtype(kind) == bool
     return out
 
 
@@ -132,42 +134,6 @@ implements(np.ones_like)(lambda a, dtype=None, shape=None: full_like(a, 1, dtype
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
 implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
-
-
-@implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0) -> Symbol:
-    parts = [symbol_of(part) if axis is not None else ravel(part) for part in arrays]
-    along = axis_in(axis or 0, len(parts[0].shape))
-    moving.concatenate.shapes([part.shape for part in parts], {"axis": along})  # or it raises
-    parts = [clear_of(part, along) for part in parts]
-    if any(part.batched for part in parts):
-        parts = list(map(batched, parts))
-    out = moving.concatenate(*parts, axis=along)
-    out.is_flag = all(part.is_flag for part in parts)
-    return out
-
-
-@implements(np.stack)
-def stack(arrays: Any, axis: int = 0) -> Symbol:
-    parts = list(map(symbol_of, arrays))
-    if len(shapes := {part.shape for part in parts}) > 1:
-        raise ValueError(f"the tensors to stack must have one shape, not {sorted(shapes)}")
-    return concatenate([expand_dims(part, axis) for part in parts], axis)
-
-
-@implements(np.hstack)
-def hstack(parts: Any) -> Symbol:
-    return concatenate(parts, int(len(symbol_of(parts[0]).shape) > 1))
-
-
-@implements(np.column_stack)
-def column_stack(parts: Any) -> Symbol:
-    return concatenate([x if np.ndim(x) > 1 else expand_dims(x, 1) for x in parts], 1)
-
-
-@implements(np.vstack)
-def vstack(parts: Any) -> Symbol:
-    return concatenate([x if np.ndim(x) > 1 else expand_dims(x, 0) for x in parts], 0)
 
 
 def cut(x: Symbol, *slices: slice) -> Symbol:

@@ -81,8 +81,12 @@ class Tensor(NDArrayOperatorsMixin):
         """As an array's."""
         return recorded(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
+    def flatten(self) -> Tensor:
+        """As an array's."""
+        return self.ravel().copy()
+
     def __getattr__(self, name: str) -> Any:
-        original = _METHODS.get({"flatten": "ravel", "abs": "absolute"}.get(name, name))
+        original = _METHODS.get("absolute" if name == "abs" else name)
         if original is None:
             raise AttributeError(mistakes.unsupported(f"Tensor.{name}"))
         return partial(recorded, original, self)
@@ -150,13 +154,12 @@ class Tensor(NDArrayOperatorsMixin):
 def recorded(original: Any, *args: Any, **options: Any) -> Any:
     """Every function that a user applies to a tensor comes through here."""
     if original not in FUNCTIONS:
-        package = getattr(original, "__module__", "numpy").replace("numpy", "np", 1)
-        raise TypeError(mistakes.unsupported(f"{package}.{original.__name__}"))
+        raise TypeError(mistakes.unsupported(mistakes.name_of(original)))
     if options.pop("out", None) is not None:
         raise TypeError(mistakes.WRITING_OUT)
     if (graph := recording_into()) is None:
         raise TypeError(mistakes.FROM_ANOTHER_RECORDING)
-    formula = partial(FUNCTIONS[original], *args, **options)
+    formula = partial(_applied, original, args, options)
     result = graph.log.function(original, args, options, formula) if graph.log else formula()
     if not isinstance(result, Symbol | list):
         return result
@@ -166,6 +169,15 @@ def recorded(original: Any, *args: Any, **options: Any) -> Any:
             x._memory, x._changes = source._memory, source._changes
             x._symbol.is_flag = source._symbol.is_flag
     return tensors if isinstance(result, list) else tensors[0]
+
+
+def _applied(original: Any, args: tuple, options: dict[str, Any]) -> Any:
+    try:
+        return FUNCTIONS[original](*args, **options)
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # the call itself was in order
+            raise
+        raise TypeError(mistakes.wrong_arguments(original, str(error))) from None
 
 
 def graph_of(x: Tensor) -> Graph:
