@@ -95,6 +95,15 @@ INLINE vec vpow(vec x, vec y) {
     return x;
 }
 
+/* Exact, and with the sign of y, as in Python. */
+INLINE vec vremainder(vec x, vec y) {
+    for (int lane = 0; lane < LANES; lane++) {
+        const real rest = BY_PRECISION(fmodf, fmod)(x[lane], y[lane]);
+        x[lane] = rest != 0 && (rest < 0) != (y[lane] < 0) ? rest + y[lane] : rest;
+    }
+    return x;
+}
+
 /* sin(x + quarters pi/2), with `quarters` 0 or 1. Multiples of pi are taken off, which leaves an
  * angle for Taylor's series. pi is in four parts, and products with the first three are exact up to
  * FAR_ANGLE; beyond it the C library, which is ten times slower, takes over. */

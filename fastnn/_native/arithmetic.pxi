@@ -26,6 +26,10 @@ cdef void power_each(In A, In B, Out out) noexcept nogil:
     each_broadcast(raised, A, B, B, out)
 
 
+cdef void remainder_each(In A, In B, Out out) noexcept nogil:
+    each_broadcast(left_over, A, B, B, out)
+
+
 cdef void maximum_each(In A, In B, Out out) noexcept nogil:
     each_broadcast(maximum, A, B, B, out)
 
@@ -68,6 +72,10 @@ cdef inline vec over(vec a, vec b, vec _) noexcept nogil:
 
 cdef inline vec raised(vec a, vec b, vec _) noexcept nogil:
     return vpow(a, b)
+
+
+cdef inline vec left_over(vec a, vec b, vec _) noexcept nogil:
+    return vremainder(a, b)
 
 
 cdef inline vec maximum(vec a, vec b, vec _) noexcept nogil:

@@ -35,6 +35,7 @@ cdef extern from "vector_math.h" nogil:
     vec vlog1p(vec x)
     vec vfloor(vec x)
     vec vpow(vec x, vec y)
+    vec vremainder(vec x, vec y)
     vec vsin(vec x, int quarters)
     vec vtanh(vec x)
     vec vlogistic(vec x)

@@ -107,6 +107,13 @@ divide: Op = function_op(
     onnx=operator("Div"),
 )
 power: Op = function_op(np.power, _power_gradients, onnx=operator("Pow"))
+remainder: Op = function_op(
+    np.remainder,
+    lambda d, A, B, out: (d, multiply(d, divide(subtract(out, A), B))),
+    onnx=lambda writer, A, B: operator("Sub")(
+        writer, A, operator("Mul")(writer, B, writer.node("Floor", operator("Div")(writer, A, B)))
+    ),
+)
 maximum: Op = function_op(
     np.maximum,
     lambda d, A, B, out: (share_if_larger(d, A, B), share_if_larger(d, B, A)),

@@ -38,7 +38,7 @@ def _bit(x: Any) -> Symbol:
     return symbol_of(x) if symbol_of(x).is_flag else checked(symbol_of(x), 2, ValueError, message)
 
 
-for _op in (ops.subtract, ops.divide, activations.logaddexp):
+for _op in (ops.subtract, ops.divide, ops.remainder, activations.logaddexp):
     implements(_op.reference)(applying(_op))
 for _op in (ops.exp, ops.expm1, ops.log, ops.log1p, ops.sqrt, ops.sin, ops.cos):
     implements(_op.reference)(applying(_op))
@@ -88,7 +88,7 @@ FORMULAS: dict[Any, Callable[..., Any]] = {
     np.square: lambda a: _multiply(a, a),
     np.reciprocal: lambda a: 1 / a,
     np.fabs: lambda a: abs(a),
-    np.exp2: lambda a: np.exp(a * math.log(2)),
+    np.exp2: lambda a: 2**a,
     np.log2: lambda a: np.log(a) / math.log(2),
     np.log10: lambda a: np.log(a) / math.log(10),
     np.tan: lambda a: np.sin(a) / np.cos(a),
@@ -96,8 +96,7 @@ FORMULAS: dict[Any, Callable[..., Any]] = {
     np.cosh: lambda a: (np.exp(a) + np.exp(-a)) / 2,
     np.ceil: lambda a: -np.floor(-a),
     np.trunc: lambda a: np.sign(a) * np.floor(abs(a)),
-    np.floor_divide: lambda a, b: np.floor(a / b),
-    np.remainder: lambda a, b: a - b * (a // b),
+    np.floor_divide: lambda a, b: np.floor(np.where(b, (a - a % b) / b + 0.5, a / b)),
 }
 for _original, _formula in FORMULAS.items():
     implements(_original)(_formula)
@@ -134,20 +133,25 @@ def rounded(a: Any, decimals: int = 0) -> Any:
 
 @implements(np.tril)
 def lower_triangle(m: Tensor, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, False)
+    return np.where(np.tril(np.ones(m.shape[-2:], bool), k), m, False)
 
 
 @implements(np.triu)
 def upper_triangle(m: Tensor, k: int = 0) -> Any:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), False, m)
+    return np.where(np.triu(np.ones(m.shape[-2:], bool), k), m, False)
 
 
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     """At a bound, the gradient passes."""
     low, high, x = min if a_min is None else a_min, max if a_max is None else a_max, symbol_of(a)
-    x = x if low is None else _where(_less(x, low), low, x)
-    return x if high is None else _where(_less(high, x), high, x)
+    x = x if low is None else _where(_or_nan(_less(x, low), low), low, x)
+    return x if high is None else _where(_or_nan(_less(high, x), high), high, x)
+
+
+def _or_nan(is_beyond: Symbol, bound: Any) -> Symbol:
+    is_known = not isinstance(bound, Tensor) and not np.isnan(bound).any()
+    return is_beyond if is_known else _either(is_beyond, np.isnan(bound))
 
 
 @implements(np.ndarray.astype, getattr(np, "astype", np.ndarray.astype))
