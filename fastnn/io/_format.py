@@ -27,6 +27,7 @@ BUILT_IN: dict[str, type] = {
 
 # Likewise the only functions, such as a module keeps for its activation.
 FUNCTIONS: dict[str, Any] = {f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc)}
+FUNCTIONS |= {f: getattr(np, f) for f in ("max", "mean", "min", "sum", "float32", "float64")}
 FUNCTIONS |= {name: getattr(functional, name) for name in functional.__all__}
 
 ARRAY_TYPES = {"bool", "float16", "float32", "float64"} | {

@@ -42,6 +42,8 @@ class ValueReader:
                 return tuple.__new__(self.users_class(name, tuple), self._items(items, place))
             case {"tuple": list(items)}:
                 return tuple(self._items(items, place))
+            case {"slice": list(items)}:
+                return slice(*self._items(items, place))
             case {"dtype": str(name)} if name in ARRAY_TYPES:
                 return np.dtype(name)
             case {"class": str(name), "settings": dict(settings)}:

@@ -70,6 +70,8 @@ class ValueWriter:
             return value if math.isfinite(value) else {"float": str(value)}
         if kind is tuple:
             return {"tuple": self._items(value, place)}
+        if kind is slice:
+            return {"slice": self._items((value.start, value.stop, value.step), place)}
         if kind is RowLoss:
             return self._row_loss(value.function, f"{place}.function")
         if isinstance(value, tuple) and hasattr(kind, "_fields"):

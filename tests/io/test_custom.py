@@ -95,6 +95,7 @@ def test_attributes_keep_their_types_and_what_they_share(duplicate):
     model = own_model().build(5)
     layer, centre = model.layers[1], model.layers[2].branches[0][1]
     values = [(1, "a"), {2: [None]}, float("inf"), np.float32(2), np.dtype("int8"), nn.He(), 2**80]
+    values += [slice(1, None, -2), np.mean, np.tanh, np.float32, nn.functional.relu]
     layer.values, layer.tied, centre.rng = values, model.layers[3], layer.rng
     twin = duplicate(model)
     assert repr(twin.layers[1].values) == repr(values)
