@@ -44,15 +44,17 @@ class Shortcuts:
         optimizer: Any = None,
         regularizer: Any = ...,
         batch_size: int | None = 32,
+        max_lines: int | None = 60,
     ) -> None:
         """Prints the plan of a step of `fit` on this data, and times it on a copy of the model.
 
         It shows the ops and their kernels, the stages and barriers, each op's share of the time,
-        and what runs in Python. The options are those of `fit`.
+        and what runs in Python. A plan of more than `max_lines` loses its middle; None shows it
+        all. The other options are those of `fit`.
         """
         from .inspection._explain import explain
 
-        print(explain(self, X, y, loss, optimizer, regularizer, batch_size))
+        print(explain(self, X, y, loss, optimizer, regularizer, batch_size, max_lines))
 
     def summary(self: Any) -> Summary:
         """A table of the layers, with their output shapes and numbers of parameters."""
@@ -75,7 +77,8 @@ class Shortcuts:
     def fold_batch_norm(self: Any) -> Sequential:
         """A new model for inference, with each batch norm folded into the layer before it.
 
-        Dropout is left out. A batch norm that follows no `Dense` or `Conv2D` stays as it is.
+        Dropout is left out. A batch norm that follows no `Dense` or `Conv2D` stays as it is, and
+        so does all that is inside a module.
         """
         from .inspection._batch_norm import fold_batch_norm
 

@@ -18,7 +18,7 @@ MOST_STEPS, ENOUGH_SECONDS = 500, 0.2
 FUSED = {"then_relu": "relu_forward", "relu_slope": "relu_backward"}
 
 
-def describe(runner: Runner, step: np.ndarray) -> str:
+def describe(runner: Runner, step: np.ndarray, max_lines: int | None = None) -> str:
     """`step` is a table of one step, which the runner takes again and again on one thread."""
     stages = runner.program.stages if isinstance(runner, NativeRunner) else []
     runner.run(step.copy())  # the first is slow
@@ -57,7 +57,16 @@ def describe(runner: Runner, step: np.ndarray) -> str:
     shares = [
         _line(f"  {op}", "", share) for op, share in sorted(by_op.items(), key=lambda x: -x[1])
     ]
-    return "\n".join([*summary, "", *lines, "", "By op:", *shares])
+    return "\n".join([*summary, "", *_shortened(lines, max_lines), "", "By op:", *shares])
+
+
+def _shortened(lines: list[str], most: int | None) -> list[str]:
+    """A loop in a module is unrolled, so its plan may say the same a thousand times."""
+    if most is None or len(lines) <= most:
+        return lines
+    start, end = most // 2, len(lines) - (most - most // 2)
+    gap = f"... {end - start:,} more lines, which max_lines=None shows ..."
+    return [*lines[:start], gap, *lines[end:]]
 
 
 def _ops_in(stage: Stage, times: Iterator[float]) -> Iterator[tuple[str, str, float]]:

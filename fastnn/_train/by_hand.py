@@ -11,6 +11,7 @@ from .._data.sources import Source
 from .._graph import steps
 from .._graph.symbol import Symbol
 from .._graph.trees import each
+from ..layers.recording import Recording
 from ..optimizers import Optimizer
 from ..regularizers import Regularizer
 from .network import Network
@@ -34,7 +35,7 @@ class Passes:
         self.network, self.key = network, (network.guard.version, rows, training, shape)
         with network.recording(rows, training=training, keep_all=True) as graph:
             self.x = each(graph.input, shape)
-            self.out = graph.forward(network.layers, self.x)
+            self.out = self._record_output(graph)
             self.may_fail_late = bool(graph.complaints and graph.afterwards)
             graph.record_afterwards()
             graph.pause()
@@ -44,6 +45,9 @@ class Passes:
         self.table = steps.new_table(1)
         self.table[0, steps.ROWS] = rows
         self.runner.step = self.table[0]
+
+    def _record_output(self, graph: Recording) -> Any:
+        return graph.forward(self.network.layers, self.x)
 
     def require_learning(self) -> None:
         """Raises if the last backward pass of a user's layer left it nothing to learn from."""

@@ -27,7 +27,7 @@ def record_loss(
 ) -> tuple[Symbol, Symbol]:
     """Returns where differentiation starts, and the gradient there."""
     if isinstance(loss, RowLoss):
-        total = graph.run_users_code(partial(_total_of_rows, loss), out, y, weights)
+        total = graph.run_users_code(partial(total_of_rows, loss), out, y, weights)
         losses.report_loss(total, rows=steps.PerStep(steps.ROWS))
         return total, divide(number(1), batches.count_rows())
     if isinstance(out, dict):
@@ -61,7 +61,7 @@ def _by_position(
         return out, y, with_shape(symbol_of(factors), (rows, 1))
 
 
-def _total_of_rows(loss: RowLoss, graph: Recording, *batch: Any) -> Symbol:
+def total_of_rows(loss: RowLoss, graph: Recording, *batch: Any) -> Symbol:
     with tensors_for(graph):
         total = total_over_rows(loss.function, graph.rows, *batch)
         store_state(graph)

@@ -28,7 +28,8 @@ def recompute_batch_norm(model: Sequential, X: Any, batch_size: int | None, shuf
     statistics = population_statistics(network, data, spans, seed)
     if not all((np.abs(both) <= np.finfo(model.dtype).max).all() for both in statistics):
         raise ValueError(f"the statistics overflow {model.dtype}, so none was changed; scale X")
-    learning = [x for x in walk(model.layers) if isinstance(x, BatchNorm) and x.trainable]
+    original_of = dict(zip(map(id, network.all_layers), network.originals, strict=True))
+    learning = [original_of[id(twin)] for twin in network.learning_batch_norms()]
     for layer, (mean, var) in zip(learning, statistics, strict=True):
         layer.running_mean, layer.running_var = mean, var
     model.update_state(set_aside=())
@@ -42,9 +43,9 @@ def fold_batch_norm(model: Sequential) -> Sequential:
     if model.input_shape is None:
         raise RuntimeError("the model has no weights to fold yet; fit or build it first")
     pending: Pending = {}
-    layers = _fold(model.layers, pending) or [Dropout(0.0)]
+    layers = _fold(model.layers, pending, {}) or [Dropout(0.0)]
     folded = Sequential(layers, seed=model.seed, dtype=model.dtype, backend=model.backend)
-    folded.build(model.input_shape)
+    folded.build_as_saved(model.input_shape, model.planned_rows)
     for layer in walk(folded.layers):
         if id(layer) in pending:
             layer.W, layer.b = pending[id(layer)]
@@ -58,7 +59,8 @@ def fold_batch_norm(model: Sequential) -> Sequential:
     return folded
 
 
-def _fold(layers: Sequence[Layer], pending: Pending) -> list[Layer]:
+def _fold(layers: Sequence[Layer], pending: Pending, copies: dict[int, Any]) -> list[Layer]:
+    """Folded weights go into a new layer, so a module that shares the old one still has that."""
     result: list[Layer] = []
     linear: tuple[Dense | Conv2D, np.ndarray, np.ndarray] | None = None  # the layer just before
     for layer in layers:
@@ -77,18 +79,18 @@ def _fold(layers: Sequence[Layer], pending: Pending) -> list[Layer]:
         if isinstance(layer, Dense | Conv2D):
             b = layer.b.astype(float) if layer.bias else np.zeros(len(layer.W))
             linear = layer, layer.W.astype(float), b
-        result.append(_copy_with_branches_folded(layer, pending))
+        result.append(_copy_with_branches_folded(layer, pending, copies))
     return result
 
 
-def _copy_with_branches_folded(layer: Layer, pending: Pending) -> Layer:
+def _copy_with_branches_folded(layer: Layer, pending: Pending, copies: dict[int, Any]) -> Layer:
     if isinstance(layer, Residual):
-        main, shortcut = (_fold(branch, pending) for branch in layer.branches)
+        main, shortcut = (_fold(branch, pending, copies) for branch in layer.branches)
         return Residual(main, shortcut=shortcut, trainable=layer.trainable)
     if isinstance(layer, Concat):
-        branches = [_fold(branch, pending) for branch in layer.branches]
+        branches = [_fold(branch, pending, copies) for branch in layer.branches]
         return Concat(branches, trainable=layer.trainable)
-    return copy.deepcopy(layer)
+    return copy.deepcopy(layer, copies)
 
 
 def _with_bias(layer: Dense | Conv2D) -> Layer:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ Terms = Callable[[], np.ndarray]
 # The first step suits nearly always. Shorter ones miss a kink; a longer one beats rounding.
 STEPS = (1e-5, 1e-6, 1e-7, 1e-4)
 ROUNDING = 20 * np.finfo(np.float64).eps  # of one term, after the many operations behind it
+
+
+class NoDerivative(Exception):
+    """The function is not defined beside this value, which is an id."""
 
 
 class Comparison(NamedTuple):
@@ -38,11 +43,18 @@ class Comparer:
         centre = terms()
         # An entry that is tiny beside the others need not be right to its own last digits.
         least = 0.01 * math.sqrt(np.mean(gradient**2))
-        errors = [self._error(terms, centre, array, i, float(gradient[i]), least) for i in entries]
+        start, errors = array.copy(), list[float | None]()
+        for i in entries:
+            errors.append(None)
+            with suppress(NoDerivative):
+                errors[-1] = self._error(terms, centre, array, i, float(gradient[i]), least)
+            array[i] = start[i]
         known = [error for error in errors if error is not None]
         worst = max(known, default=math.nan)
         if len(entries) < array.size and worst <= self.tolerance:
-            worst = max(worst, self._error_of_all(terms, centre, array, gradient))
+            with suppress(NoDerivative):
+                worst = max(worst, self._error_of_all(terms, centre, array, gradient))
+            array[...] = start
         return Comparison(worst, len(known), len(errors) - len(known))
 
     def _error_of_all(

@@ -18,7 +18,7 @@ import numpy as np
 from .._train.network import Network
 from ..layers import Layer
 from ._differences import Comparer, Comparison
-from ._probe import LossObjective, Probe, RandomObjective
+from ._probe import LossObjective, Probe
 
 # Slips are gross once they show. A guard such as log(p + 1e-12) is not, even at extreme values.
 LENIENCY = 100
@@ -74,21 +74,18 @@ class Elsewhere:
         """The layer at other values, after two steps that leave caches and running statistics."""
         self._take_step(network, given)
         x = given[np.arange(rows) % len(given)]
-        forward = self._probe(network, x, training).forward
+        forward = Probe(network, x, training, self.rng).forward
         for array in network.layers[0].parameters.values():
             fan_in = max(array.shape) if array.ndim > 1 else 1
             self._move(array, min(1, 2 / math.sqrt(fan_in)), turn, forward)
         self._move(x, size, turn, forward)
         forward()  # puts back whatever a refused move did to the layer's attributes
         self._take_step(network, x[::-1])
-        return self._probe(network, x, training)
-
-    def _probe(self, network: Network, x: np.ndarray, training: bool) -> Probe:
-        return Probe(network, x, training, RandomObjective(len(x), network, self.rng))
+        return Probe(network, x, training, self.rng)
 
     def _take_step(self, network: Network, x: np.ndarray) -> None:
         with suppress(Exception):  # if this matters, the pass that is checked fails too
-            self._probe(network, x, training=True).backward()
+            Probe(network, x, True, self.rng).backward()
 
     def _faults_of(self, probe: Probe) -> dict[str | None, Fault]:
         where = _described(probe.x) + (

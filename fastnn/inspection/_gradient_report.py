@@ -30,7 +30,8 @@ class GradientReport(Report):
 
     `checks` has a `GradientCheck` for each array, `ok` is the verdict, and `culprits` lists the
     positions of the layers that fail when taken alone ("loss" for the loss). Layers before a
-    culprit fail in the model only because they are handed a wrong gradient.
+    culprit fail in the model only because they are handed a wrong gradient. `stopped` lists the
+    arrays, such as "0.up.W", whose gradient `stop_gradient` makes differ from the true derivative.
     """
 
     _columns = (
@@ -41,9 +42,13 @@ class GradientReport(Report):
     _float_format = ".1e"
 
     def __init__(
-        self, checks: Sequence[GradientCheck], tolerance: float, found: Sequence[str] = ()
+        self,
+        checks: Sequence[GradientCheck],
+        tolerance: float,
+        found: Sequence[str] = (),
+        stopped: Sequence[str] = (),
     ) -> None:
-        self.checks, self.tolerance = tuple(checks), tolerance
+        self.checks, self.tolerance, self.stopped = tuple(checks), tolerance, list(stopped)
         self._found = dict(zip(checks, found, strict=False))  # where, if not at the given values
         verdicts = [self._verdict(check) for check in checks]
         self._wrong = [c for c, verdict in zip(checks, verdicts, strict=True) if verdict == "WRONG"]
@@ -58,15 +63,26 @@ class GradientReport(Report):
             return "WRONG"
         if check.in_model is not None and check.in_model > self.tolerance:
             return "affected"
-        return "unchecked" if check.alone is not None and not check.checked else "ok"
+        return "unchecked" if check.position != "model" and not check.checked else "ok"
 
     def _rows(self) -> list[tuple]:
         return [(*check, self._verdict(check)) for check in self.checks]
 
     def _footer(self) -> str:
+        if not self.stopped:
+            return self._conclusion()
+        more = f" and {len(self.stopped) - 5} more" * (len(self.stopped) > 5)
+        return (
+            f"{self._conclusion()}\nstop_gradient keeps some of the true derivative from "
+            f"{', '.join(self.stopped[:5])}{more}. Its results were held fixed, as it asks."
+        )
+
+    def _conclusion(self) -> str:
+        if not self.checks:
+            return "There is no gradient to check: no parameter, and none reaches the input."
         if self.ok:
             verdict = f"All gradients agree with finite differences to {self.tolerance:g}."
-            if all(check.array == "input" for check in self.checks):
+            if all(check.array.partition("[")[0] == "input" for check in self.checks):
                 verdict += " No parameter was checked; a layer declares them with add_parameter."
             return verdict
         places = [

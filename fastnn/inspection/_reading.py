@@ -10,11 +10,11 @@ from .._compiler.runner import Runner
 from .._data.sources import Dataset
 from .._graph.symbol import Symbol
 from .._graph.trees import leaves, named
-from .._ops.storing import zeros
 from ..losses import RowLoss
 from ._log import LOSS, Entry, Log
 from ._nodes import Node
 from ._notation import op_of, written
+from ._passes import is_reached
 
 
 def read_nodes(log: Log, runner: Runner) -> dict[Entry, Node]:
@@ -71,9 +71,6 @@ def _name(entry: Entry) -> str:
 def _arrays(entry: Entry, log: Log, runner: Runner) -> tuple[np.ndarray, np.ndarray | None]:
     if p := entry.parameter:
         return runner.read(p.value), runner.read(p.gradient) if p.learned else None
-    value, d = runner.read(entry.symbol), log.graph.gradients.get(entry.symbol)
-    is_reached = d is not None and (
-        d not in log.graph.makers or log.graph.makers[d].op is not zeros
-    )
-    gradient = runner.read(d) if d and is_reached else None
-    return value.astype(bool) if entry.symbol.is_flag else value, gradient
+    x, graph = entry.symbol, log.graph
+    gradient = runner.read(graph.gradients[x]) if is_reached(x, graph) else None
+    return runner.read(x).astype(bool) if x.is_flag else runner.read(x), gradient

@@ -7,8 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from ..layers import Layer
-from ..layers.chain import walk
+from ..layers import Layer, Module
 from ..model import Sequential
 
 
@@ -43,9 +42,11 @@ def built_model(model: Any) -> Sequential:
     return model
 
 
-def layers_with_weights(model: Sequential) -> list[Layer]:
-    """The layers that have a W, in order, those inside branches included."""
-    layers = [layer for layer in walk(model.layers) if "W" in layer.parameters]
-    if not layers:
-        raise ValueError("no layer of the model has weights W")
-    return layers
+def weights_of(layer: Layer) -> list[str]:
+    """Their names: W, and of a module's own parameters the matrices and any that are penalized."""
+    return [
+        name
+        for name, p in layer._parameters.items()
+        if p.learned
+        and (name == "W" or (isinstance(layer, Module) and (p.penalized or p.shape[1:])))
+    ]

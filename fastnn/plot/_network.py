@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .._checks import whole_number
+from .._graph.trees import leaves
 from ..inspection import Trace
-from ..layers import Dense, Dropout
-from ._axes import as_text, axes_or_new, built_model
+from ..layers import Dense, Dropout, Module
+from ._axes import as_text, axes_or_new, built_model, weights_of
 
 
 @dataclass
@@ -63,8 +64,8 @@ def network(source: Any, *, row: int = 0, max_units: int = 16, ax: Axes | None =
 
 def _columns(source: Any, row: int) -> list[DrawnLayer]:
     if isinstance(source, Trace):
-        if row >= len(source.output):
-            raise ValueError(f"there is no row {row}: the trace has {len(source.output)} rows")
+        if row >= (rows := len(leaves(source.output)[0])):
+            raise ValueError(f"there is no row {row}: the trace has {rows} rows")
         layers = [(record.layer, dict(record)) for record in source]
     else:
         layers = [(layer, layer.parameters) for layer in built_model(source).layers]
@@ -72,11 +73,18 @@ def _columns(source: Any, row: int) -> list[DrawnLayer]:
     columns: list[DrawnLayer] = []
     for layer, arrays in layers:
         name, before, after = type(layer).__name__, layer.input_shape, layer.output_shape
-        assert before is not None
-        if not isinstance(layer, Dense) and (
-            len(before) > 1 or before != after or layer._sublayers()
+        is_by_unit = before == after and not (
+            layer._sublayers() or (isinstance(layer, Module) and weights_of(layer))
+        )
+        if not (
+            isinstance(before, tuple)
+            and len(before) == 1
+            and (is_by_unit or isinstance(layer, Dense))
         ):
-            raise ValueError(f"only dense networks can be drawn, and this one has a {name} layer")
+            raise ValueError(
+                f"only dense networks can be drawn, and this one has a {name} layer on {before}; "
+                "plot.graph(model.trace(X, y)) draws any model"
+            )
         columns = columns or [DrawnLayer(["input"], np.ones(before, bool))]
         if isinstance(layer, Dense):
             columns.append(DrawnLayer([name], np.ones(layer.units, bool), arrays["W"]))

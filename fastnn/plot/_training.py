@@ -89,13 +89,14 @@ def activation_percentiles(
     if not recorded:
         raise ValueError("the monitor has recorded nothing: pass it to fit in callbacks=")
     if layer is not None:
-        if str(layer) not in recorded:
+        keys = [key for key in recorded if str(layer) in (key, key.partition("[")[0])]
+        if not keys:
             raise ValueError(f"the monitor did not watch layer {layer!r}, only {list(recorded)}")
-        recorded = {str(layer): recorded[str(layer)]}
+        recorded = {key: recorded[key] for key in keys}
 
     ax = axes_or_new(ax)
     for position, values in recorded.items():
-        name = f"{position}: {monitor.names[position]}"
+        name = f"{position}: {monitor.names[position.partition('[')[0]]}"
         name = as_text(name if label is None else f"{label}, {name}")
         (first,) = ax.plot(monitor.steps, values[:, 0], label=name)
         colour = first.get_color()

@@ -9,27 +9,35 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..inspection import ActivationMonitor, Trace
-from ._axes import as_text, axes_or_new, built_model, layers_with_weights
+from ..inspection._positions import LayerKey, position_of, positions
+from ..layers.chain import walk
+from ._axes import as_text, axes_or_new, built_model, weights_of
 
 
 def weight_histogram(
     model: Any,
     *,
-    layer: int | None = None,
+    layer: LayerKey | None = None,
     bins: Any = 61,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """How the weights W are spread, with counts on a log scale and the share of exact zeros.
 
-    It takes all layers together, or only `model.layers[layer]`. `bins` is a count or a list of
-    edges. To compare models, draw each on the same axes with its own `label`.
+    It takes all layers together, or one `layer` (an index, a position or the layer) with those
+    inside it. A module's own matrices count as weights. `bins` is a count or a list of edges.
+    To compare models, draw each on the same axes with its own `label`.
     """
     model = built_model(model)
-    layers = layers_with_weights(model) if layer is None else [model.layers[layer]]
-    if "W" not in layers[0].parameters:
+    layers = model.layers
+    if layer is not None:
+        layers = [dict(positions(layers))[position_of(layer, layers)]]
+    arrays = [getattr(x, name) for x in walk(layers) for name in weights_of(x)]
+    if not arrays and layer is None:
+        raise ValueError("no layer of the model has weights W")
+    if not arrays:
         raise ValueError(f"layer {layer} is {layers[0]!r}, which has no weights W")
-    weights = np.concatenate([each.W.ravel() for each in layers], dtype=np.float64)
+    weights = np.concatenate(arrays, axis=None, dtype=np.float64)
     # Symmetric, so that an odd number of bins puts zero in the middle of one.
     reach = np.abs(weights).max() or 1.0
     counts, edges = np.histogram(weights, bins, range=(-reach, reach))
@@ -55,10 +63,11 @@ def gradient_sizes(
     """
     prefix = "" if label is None else f"{label}, "
     if isinstance(source, Trace):
-        records = [record for record in source.by_position.values() if "dW" in record]
-        if not records:
+        records = source.by_position.values()
+        gradients = [record[f"d{name}"] for record in records for name in weights_of(record.layer)]
+        if not gradients:
             raise ValueError("no layer of the model has weights W")
-        sizes = [np.sqrt(np.mean(np.square(record["dW"], dtype=float))) for record in records]
+        sizes = [np.sqrt(np.mean(np.square(dW, dtype=float))) for dW in gradients]
         ax = axes_or_new(ax)
         name = None if label is None else as_text(label)
         ax.plot(np.arange(1, len(sizes) + 1), sizes, "o-", label=name)
