@@ -46,6 +46,7 @@ class Graph:
         self.complaints: list[Any] = []  # see _ops/lookups.py
         self.seed: int | None = None  # of its noise; outside a model, any
         self.streams: list[int] = []
+        self.is_literal = False  # then no op may bypass its operand, whose gradient is to be seen
         self.log: Any = None  # told what the user wrote, for a trace; see inspection/_log.py
         self._tokens: list[Any] = []
 

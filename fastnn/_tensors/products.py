@@ -18,7 +18,8 @@ from .tensor import Tensor, implements, symbol_of
 
 def _before_swapping(x: Symbol) -> tuple[Symbol, bool]:
     """A product can read a matrix transposed, and then nothing needs the transposed copy."""
-    maker, n = current_graph().makers.get(x), len(x.shape)
+    graph, n = current_graph(), len(x.shape)
+    maker = None if graph.is_literal else graph.makers.get(x)
     if maker and maker.op is transpose and maker.settings["axes"] == (*range(n - 2), n - 1, n - 2):
         return symbol_of(maker.inputs[0]), True
     return x, False

@@ -90,7 +90,8 @@ class Log:
         # The ops of a hand-written layer do not name its parameters.
         own = [p.value for p in layer._parameters.values() if p.learned and layer._is_handwritten]
         inputs = self.sources([*(() if is_open else leaves(x)), *leaves(out), *own])
-        given = [e.symbol for e in inputs] if is_open else leaves(x)
+        first = [] if is_open else self.sources(leaves(x))
+        given = [entry.symbol for entry in inputs if entry in first or not entry.parameter]
         for part, symbol in named("", out).items():
             self._add("layer", label(layer), symbol, within, inputs, (tuple(given), {}), part)
         return out

@@ -107,6 +107,7 @@ class Step:
         self.data, self.learning = data, learning_parameters(network, default)
         with network.recording(data.rows, training=True, keep_all=True) as graph:
             self.log = graph.log = Log(graph, network.layers)
+            graph.is_literal = True
             if isinstance(loss, RowLoss):
                 loss = copy.copy(loss)
                 loss.function = partial(self.log.row_loss, loss.function)

@@ -79,6 +79,7 @@ class Recording(Graph):
         """An empty one of the same kind."""
         blank = Recording(self.dtype, self.rows, training=self.training)
         blank.measuring, blank.members, blank.seed = self.measuring, self.members, self.seed
+        blank.is_literal = self.is_literal
         return blank
 
     def forward(self, layers: Sequence[Layer], x: Tree[Symbol]) -> Tree[Symbol]:

@@ -68,8 +68,9 @@ def _require_drawable(nodes: list[Node], most: int) -> None:
     if not nodes:
         raise ValueError("there is no node to draw")
     if len(nodes) > most:
-        counts = Counter(node._within[0] for node in nodes if node._within)
-        position, first = counts.most_common(1)[0][0] if counts else "0", nodes[0].number
+        counts = Counter(position for node in nodes for position in node._within)
+        position = next((p for p, count in counts.most_common() if count < most), "loss")
+        first = nodes[0].number
         raise ValueError(
             f"{len(nodes):,} nodes are too many to read. Draw a part: trace.nodes.of({position!r}) "
             f"for one layer, trace.nodes.around(name_or_number), or trace.nodes[{first}:"

@@ -176,6 +176,27 @@ def test_gradients_changes_in_place_and_idle_calls():
     assert_array_equal(nodes[-3].inputs[0].value, X > 0, strict=True)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_transpose_that_training_skips_has_its_gradient(backend):
+    def forward(self, x):
+        flipped = x.T
+        gram = x @ flipped
+        return gram[:, :3]
+
+    nodes = traced(Written(forward), backend=backend).nodes
+    assert_allclose(nodes["flipped"].gradient, X.T @ nodes["gram"].gradient)
+
+
+def test_a_layer_of_the_library_is_one_node_that_reads_its_mask():
+    def forward(self, x):
+        keep = x > 0
+        return self.gru(x[:, :, None], mask=keep)
+
+    node = traced(Written(forward, gru=nn.GRU(3))).nodes[-3]
+    assert node.formula == "GRU(3)(#2, keep)"
+    assert {x.position for x in node.inputs} == {"0", "0.gru.input", "0.gru.hidden"}
+
+
 def test_parts_keep_their_numbers():
     nodes = traced(nn.Dense(3), Normalize()).nodes
     assert [node.name for node in nodes.around("r", 1)] == ["s", "r", "Z_norm"]
