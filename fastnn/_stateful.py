@@ -14,6 +14,7 @@ from ._train.learner import Learner, State
 from ._train.lengths import outputs_for
 from ._train.network import Network
 from ._train.store import Snapshot
+from .layers.chain import TRIAL_ROWS
 from .losses import AnyLoss
 from .regularizers import Regularizer
 
@@ -61,9 +62,9 @@ class Stateful:
         self._network.guard.allow_change("the model")
         self._network.store.restore(snapshot)
 
-    def planned_output(self, input_shape: Any) -> Any:
+    def planned_output(self, input_shape: Any, rows: int = TRIAL_ROWS) -> Any:
         """The shape of a row of output, without making any weights."""
-        return self._network.plan(input_shape)
+        return self._network.plan(input_shape, rows)
 
     def build_for(self, X: Any) -> None:
         """Checks X and creates the weights, without running the model."""

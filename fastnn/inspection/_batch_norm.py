@@ -45,7 +45,8 @@ def fold_batch_norm(model: Sequential) -> Sequential:
     pending: Pending = {}
     layers = _fold(model.layers, pending, {}) or [Dropout(0.0)]
     folded = Sequential(layers, seed=model.seed, dtype=model.dtype, backend=model.backend)
-    folded.build_as_saved(model.input_shape, model.planned_rows)
+    shape, rows = model.input_shape, model.planned_rows  # a module may take no other batch size
+    folded.build_as_saved(shape, folded.planned_output(shape, rows), rows, checked=True)
     for layer in walk(folded.layers):
         if id(layer) in pending:
             layer.W, layer.b = pending[id(layer)]

@@ -225,6 +225,16 @@ def test_folding_leaves_modules_the_weights_that_they_share():
     assert model.fold_batch_norm().evaluate(PAIRS) == pytest.approx(model.evaluate(PAIRS))
 
 
+def test_a_module_for_one_size_of_batch_is_folded():
+    class Numbered(nn.Module):
+        def forward(self, x):
+            return x + np.arange(12)[:, None]
+
+    model = nn.Sequential([nn.Dense(3), nn.BatchNorm(), Numbered()], seed=0, dtype="float64")
+    model.fit(X, Y, loss="mse")
+    assert_allclose(model.fold_batch_norm().predict(X), model.predict(X), atol=1e-12)
+
+
 def test_plots_take_modules():
     plt = pytest.importorskip("matplotlib.pyplot")
     plt.switch_backend("agg")
