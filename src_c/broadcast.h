@@ -22,19 +22,28 @@ INLINE const vec *next_row(Walk *w, vec *filled) {
     return filled;
 }
 
-/* out = formula(X, Y, Z). Its padding gets zeros, as 0/0 or log 0 there would reach later sums. */
-INLINE void each_broadcast(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, Matrix Z,
-                           Matrix out) {
+INLINE void each_in_rows(vec (*formula)(vec, vec, vec), Walk xs, Walk ys, Walk zs, Matrix out,
+                         const int are_wide) {
     const ptrdiff_t last = whole_vectors(out.columns) - 1, tail = out.columns - last * LANES;
-    Walk xs = walk_of(X, out), ys = walk_of(Y, out), zs = walk_of(Z, out);
+    if (are_wide) xs.step = ys.step = zs.step = 1; /* as constants, they cost nothing */
     for (ptrdiff_t i = 0; i < out.rows; i++) {
         vec filled[3], *target = row(out, i);
         const vec *x = next_row(&xs, filled), *y = next_row(&ys, filled + 1);
         const vec *z = next_row(&zs, filled + 2);
-        for (ptrdiff_t j = 0; j < last; j++, x += xs.step, y += ys.step, z += zs.step)
-            target[j] = formula(*x, *y, *z);
-        target[last] = first_lanes(formula(*x, *y, *z), tail);
+#pragma GCC unroll 2
+        for (ptrdiff_t j = 0; j < last; j++)
+            target[j] = formula(x[j * xs.step], y[j * ys.step], z[j * zs.step]);
+        const vec end = formula(x[last * xs.step], y[last * ys.step], z[last * zs.step]);
+        target[last] = first_lanes(end, tail);
     }
+}
+
+/* out = formula(X, Y, Z). Its padding gets zeros, as 0/0 or log 0 there would reach later sums. */
+INLINE void each_broadcast(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, Matrix Z,
+                           Matrix out) {
+    const Walk xs = walk_of(X, out), ys = walk_of(Y, out), zs = walk_of(Z, out);
+    if (xs.step && ys.step && zs.step) each_in_rows(formula, xs, ys, zs, out, 1);
+    else each_in_rows(formula, xs, ys, zs, out, 0);
 }
 
 #endif

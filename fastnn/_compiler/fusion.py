@@ -5,59 +5,33 @@ Each rule looks for a pattern, and says which nodes take the place of which.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
 from typing import Any
 
 from .._graph.graph import Node
-from .._graph.op import Op
 from .._graph.reverse import without_unread
 from .._graph.symbol import Symbol
 from .._ops.activations import relu_backward, relu_forward
+from .._ops.arithmetic import BROADCASTING, add
+from .._ops.broadcasting import broadcast
 from .._ops.dense import dense_backward, dense_forward
 from .._ops.dropout import dropout_backward, dropout_forward
 from .._ops.moving import concatenate, cut, places_of
 from .._ops.normalization import batchnorm_forward, batchnorm_inference
-
-Changes = dict[int, list[Node]]  # by a node's id, those that take its place
+from .flow import Changes, Flow, rewritten
+from .reuse import summed_in_place, transposed_once
 
 CAN_END_IN_RELU = (dense_forward, batchnorm_forward, batchnorm_inference)
-NO_NODE = Node(None, (), (), {})
-
-
-class Flow:
-    """Which node writes each symbol, and how many read it."""
-
-    def __init__(self, nodes: list[Node], kept: set[Symbol]) -> None:
-        self.nodes = nodes
-        self.writers = {out: node for node in nodes for out in node.outputs}
-        self.readers: Counter[Any] = Counter([x for node in nodes for x in node.inputs])
-        self.readers.update(kept)
-
-    def of(self, op: Op) -> list[Node]:
-        return [node for node in self.nodes if node.op is op]
-
-    def before(self, node: Node) -> Node:
-        """What wrote this node's first input, if it was written for it alone."""
-        x = node.inputs[0]
-        writer = self.writers.get(x, NO_NODE)
-        return writer if self.readers[x] == 1 and writer.outputs[:1] == (x,) else NO_NODE
 
 
 def fused(nodes: list[Node], kept: set[Symbol]) -> list[Node]:
-    nodes = _rewritten(nodes, kept, _ending_in_relu, _relu_then_dropout, _relus_then_concat)
-    nodes = _rewritten(nodes, kept, _relu_after_product, _masks_drawn_again)
+    nodes = rewritten(nodes, kept, _ending_in_relu, _relu_then_dropout, _relus_then_concat)
+    nodes = rewritten(nodes, kept, _relu_after_product, _masks_drawn_again)
+    if any(node.op in (add, broadcast) for node in nodes):
+        for rule in (_broadcast_by_its_readers, summed_in_place, transposed_once):
+            nodes = rewritten(nodes, kept, rule)
     read = kept | {x for node in nodes for x in node.inputs if x}
     return [without_unread(node, read) if node.op is dropout_forward else node for node in nodes]
-
-
-def _rewritten(
-    nodes: list[Node], kept: set[Symbol], *rules: Callable[[Flow], Changes]
-) -> list[Node]:
-    """No two of the rules may change the same node."""
-    flow = Flow(nodes, kept)
-    changes = {old: new for rule in rules for old, new in rule(flow).items()}
-    return [new for old in nodes for new in changes.get(id(old), [old])]
 
 
 def _ending_in_relu(flow: Flow) -> Changes:
@@ -138,3 +112,17 @@ def _relus_then_concat(flow: Flow) -> Changes:
             changes[id(take)] = [*first, take._replace(inputs=(masked,), outputs=relu.outputs)]
             changes[id(relu)], first = [], []
     return changes
+
+
+def _broadcast_by_its_readers(flow: Flow) -> Changes:
+    """A sum's gradient is one number for many, which element-wise kernels can repeat."""
+    sources = {node.outputs[0]: node.inputs[0] for node in flow.of(broadcast)}
+    changes: Changes = {}
+    for node in flow.nodes:
+        if node.op in BROADCASTING and not sources.keys().isdisjoint(node.inputs):
+            flow.readers.subtract(node.inputs)
+            changes[id(node)] = [
+                node._replace(inputs=tuple(sources.get(x, x) for x in node.inputs))
+            ]
+    unread = (out for out in sources if out and out.array is None and not flow.readers[out])
+    return changes | {id(flow.writers[out]): [] for out in unread}

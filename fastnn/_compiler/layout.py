@@ -15,6 +15,7 @@ COLUMN_BLOCK_BYTES = 1024
 # each block reads all the weights again. With tiny weights, the cost of each call matters most.
 # Each is a whole number of bundles in every build.
 ROW_BLOCKS = ((2**12, 320), (2**18, 256), (math.inf, 576))
+ENOUGH_ROWS = 32  # for a product, where a few matrices with more rows would make blocks shorter
 SAMPLES_PER_LANE = 40  # in a block of bundles, to pay for adding up the lanes of dW after it
 MANY_PIXELS = 256  # then a sample is work enough to be a task that any thread may take
 # In a step of up to this many elements, matrices keep their places, and so stay in the cache of the
@@ -35,10 +36,11 @@ def size_blocks(stage: Stage, plan: Planner) -> None:
         pixels = max(m.rows for m in matrices if m.batched)
         if sums and not plan.has_images:  # blocks show in the sums, and `trace` has other stages
             weights, pixels = plan.largest_weights, plan.most_pixels
-        stage.block = max(1, next(rows for most, rows in ROW_BLOCKS if weights <= most) // pixels)
+        rows = next(rows for most, rows in ROW_BLOCKS if weights <= most)
+        stage.block = max(1, rows // pixels, min(rows // plan.usual_pixels, ENOUGH_ROWS))
         if bundle := max(m.bundle for m in matrices):
             stage.unit, stage.block = bundle, max(stage.block, SAMPLES_PER_LANE * plan.lanes)
-        if pixels >= MANY_PIXELS or sums:
+        if min(pixels, plan.usual_pixels) >= MANY_PIXELS or sums:
             stage.tasks = tasks[BATCH]
         return
     stage.tasks, stage.unit = tasks.get(stage.extent, 0), CACHE_LINE // plan.itemsize

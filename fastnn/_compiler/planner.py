@@ -6,6 +6,7 @@ Decisions that show in the bits (where partial sums are kept, and how many) depe
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,8 @@ from .._graph.symbol import Shape, Symbol
 from .._native.builds import CACHE_LINE, build_for
 from .._native.splits import Split, by_rows_or_columns
 from .._ops import batches, dense, normalization
+from .._ops.broadcasting import SUMS_BY_COLUMNS, SUMS_BY_ROWS
+from .._ops.products import times_matrix
 from .memory import allocate, row_stride
 from .schedule import BATCH, WRITING, Matrix, Schedule
 
@@ -27,11 +30,10 @@ MOST_PARTIAL_SUMS = 32  # each is a copy of a gradient, to be added up in every 
 SHORT_TASKS, LONG_TASK = 16, 1024
 INPUT_TASK_WORK = 3_000_000  # multiply-adds for each share of a wide input
 FEW_PIXELS = 8  # rows for each sample; with more, the samples count as images or sequences
+FEW_USES = 4  # of one weight in a forward pass
 TALL = 8  # times more rows than columns
 
 SUM_PARTIALS = by_rows_or_columns("sum_partials")
-SUMS_BY_COLUMNS = Split("column_sums", columns="X sums")
-SUMS_BY_ROWS = Split("column_sums", rows="X", partial="sums")
 
 
 class Planner:
@@ -55,7 +57,12 @@ class Planner:
         symbols = [x for node in nodes for x in node.inputs + node.outputs if x and x.batched]
         pixels = max((math.prod(x.shape[:-1]) for x in symbols), default=1)
         self.most_pixels = pixels = max(1, pixels // graph.rows)
-        self.has_images = pixels > FEW_PIXELS
+        products = [node for node in nodes if node.op in (dense.dense_forward, times_matrix)]
+        if pixels > 1 and products and not any("window" in node.settings for node in nodes):
+            pixels = _usual_pixels(products, graph.rows)
+        self.usual_pixels, self.has_images = pixels, pixels > FEW_PIXELS
+        uses = Counter(node.inputs[1] for node in products)
+        self.is_recurrent = max(uses.values(), default=0) > FEW_USES
         weights = [node.inputs[1] for node in nodes if node.op is dense.dense_forward]
         self.largest_weights = max((math.prod(W.shape) for W in weights if W), default=0)
         worth_moving = max(SHORT_TASKS, graph.rows * pixels // LONG_TASK)
@@ -143,7 +150,7 @@ class Planner:
 
     def is_tall(self, *matrices: Matrix) -> bool:
         """Whether sums over these matrices' rows are best shared by rows, with partial sums."""
-        if not matrices[0].batched:
+        if not matrices[0].batched or self.graph.rows * self.usual_pixels < 3 * TASK_ROWS:
             return False
         if self.has_images and matrices[0].rows == 1:
             return False  # the blocks are sized for the images; see `pixels`
@@ -153,9 +160,10 @@ class Planner:
     def shares_columns(self, product: Matrix) -> bool:
         """Whether threads should share out a product's columns rather than its rows.
 
-        Then batch norm needs no barrier, and each thread reads only its own weights.
+        Then batch norm needs no barrier, and each thread reads only its own weights. But a
+        recurrent network would need two barriers for each position, and by rows needs none.
         """
-        if product.rows > 1 or self.is_tall(product):
+        if product.rows > 1 or self.is_tall(product) or self.is_recurrent:
             return False
         if not self.graph.training:
             return self.graph.rows <= dense.FEW_ROWS and product.columns >= 128
@@ -188,9 +196,19 @@ class Planner:
 
     def column_sums(self, X: Matrix, sums: Matrix) -> None:
         if not self.is_tall(X):
-            return self.add(SUMS_BY_COLUMNS, X, sums, pixels=0)
+            return self.add(SUMS_BY_COLUMNS, X, sums, pixels=0, onto=False)
         with self.partial_sums(sums) as partial:
-            self.add(SUMS_BY_ROWS, X, *partial, pixels=self.pixels(X))
+            self.add(SUMS_BY_ROWS, X, *partial, pixels=self.pixels(X), onto=False)
+
+
+def _usual_pixels(products: list[Node], samples: int) -> int:
+    """The rows for each sample where most multiply-adds are: one, in a recurrent network."""
+    work: Counter[int] = Counter()
+    for node in products:
+        A, W = node.inputs[:2]
+        if A and W and A.batched:
+            work[math.prod(A.shape[:-1]) // samples] += math.prod(A.shape[:-1] + W.shape)
+    return max(work, key=work.__getitem__, default=1)
 
 
 def sample_shape(symbol: Symbol, samples: int) -> Shape:

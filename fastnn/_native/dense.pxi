@@ -29,11 +29,11 @@ cdef void dense_backward(
     if dA.data:
         dense_input_gradient(dZ, A, W, dA, transposed, relu_slope, at)
     if transposed:
-        outer_products(A, dZ, dW, at)
+        outer_products(A, dZ, dW, False, at)
     else:
-        outer_products(dZ, A, dW, at)
+        outer_products(dZ, A, dW, False, at)
     if db.data:
-        column_sums(dZ, db, pixels, at)
+        column_sums(dZ, db, pixels, False, at)
 
 
 # Threads share out a wide layer's three gradients each in its own way, so each is a kernel too.
@@ -47,9 +47,9 @@ cdef void dense_input_gradient(In dZ, In A, In W, Out dA, bint transposed, real 
     multiply(&p, at.scratch)
 
 
-cdef void outer_products(In X, In Y, Out total, const Context* at) noexcept nogil:
-    """Xᵀ Y: the sum over samples of a row of X times a row of Y."""
-    product(X, Y, NULL, total, TRANSPOSE_A | (ADD_TO_C if at.adding else 0), at.scratch)
+cdef void outer_products(In X, In Y, Out total, bint onto, const Context* at) noexcept nogil:
+    """Xᵀ Y: the sum over samples of a row of X times a row of Y; perhaps `onto` what is there."""
+    product(X, Y, NULL, total, TRANSPOSE_A | (ADD_TO_C if onto or at.adding else 0), at.scratch)
 
 
 cdef void dense_forward_part(In A, In W, In b, Out Z, const Context* at) noexcept nogil:

@@ -42,6 +42,10 @@ cdef void write_view(In X, In starts, InOut out, Py_ssize_t step, Py_ssize_t gap
                 copy_run(target, source, X.columns)
 
 
+cdef void transpose_matrix(In X, Out out) noexcept nogil:
+    transpose(X.data, X.stride, X.rows, X.columns, out.data, out.stride)
+
+
 cdef void fill_with_zeros(Out out) noexcept nogil:
     clear(out)
 

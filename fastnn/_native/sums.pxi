@@ -2,14 +2,15 @@
 # copies are added in a fixed order. So the bits do not depend on the number of threads.
 
 
-cdef void column_sums(In X, Out sums, Py_ssize_t pixels, const Context* at) noexcept nogil:
+cdef void column_sums(In X, Out sums, Py_ssize_t pixels, bint onto,
+                      const Context* at) noexcept nogil:
     """Adds up an image of so many `pixels` at a time, or with 0, all rows at once."""
     cdef Py_ssize_t image, j, rows = pixels or X.rows
     cdef vec* totals = <vec*>at.scratch  # in a shared row, neighbouring cores would fight over them
     for image in range(X.rows // pixels if pixels else 1):
         fold(add_value, row_block(X, image * rows, rows), totals, totals)
         for j in range(vectors(X)):
-            set_or_add(sums, j, totals[j], at.adding or image > 0)
+            set_or_add(sums, j, totals[j], onto or at.adding or image > 0)
 
 
 cdef void sum_partials(In first, Out total, Py_ssize_t tasks, Py_ssize_t gap) noexcept nogil:

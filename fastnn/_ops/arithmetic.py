@@ -21,6 +21,8 @@ from .broadcasting import OUT, summed_like
 from .onnx import comparison, expm1_form, log1p_form, operator, share_form, where_form
 from .plan import Matrix, Planner
 
+BROADCASTING: set[Op] = set()  # all that `function_op` has made
+
 
 def number(value: float) -> Symbol:
     return current_graph().constant(value)
@@ -69,7 +71,7 @@ def function_op(function: Any, rule: Callable[..., Any] | None = None, **record:
         plan.add(plan.in_order(splits, out), *inputs.values(), out)
 
     operands = dict.fromkeys(names, "...")
-    return Op(
+    op = Op(
         function,
         operands,
         OUT,
@@ -78,6 +80,8 @@ def function_op(function: Any, rule: Callable[..., Any] | None = None, **record:
         lower=lower,
         **record,
     )
+    BROADCASTING.add(op)
+    return op
 
 
 def negative(A: Symbol) -> Symbol:
@@ -97,13 +101,15 @@ add: Op = function_op(
     onnx=lambda writer, *terms: writer.node("Add", *writer.alike(*terms)),
     elementwise=True,
 )
-subtract: Op = function_op(np.subtract, lambda d, A, B, out: (d, negative(d)), onnx=operator("Sub"))
+subtract: Op = function_op(
+    np.subtract, lambda d, A, B, out: (d, negative(summed_like(d, B))), onnx=operator("Sub")
+)
 multiply: Op = function_op(
     np.multiply, lambda d, A, B, out: (multiply(d, B), multiply(d, A)), onnx=operator("Mul")
 )
 divide: Op = function_op(
     np.divide,
-    lambda d, A, B, out: (dA := divide(d, B), negative(multiply(dA, out))),
+    lambda d, A, B, out: (dA := divide(d, B), negative(summed_like(multiply(dA, out), B))),
     onnx=operator("Div"),
 )
 power: Op = function_op(np.power, _power_gradients, onnx=operator("Pow"))

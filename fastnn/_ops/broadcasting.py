@@ -16,6 +16,8 @@ from .plan import Matrix, Planner
 ONE, OUT = {"A": "..."}, {"out": "..."}
 
 COPY = by_rows_or_columns("copy_matrix")
+SUMS_BY_COLUMNS = Split("column_sums", columns="X sums")
+SUMS_BY_ROWS = Split("column_sums", rows="X", partial="sums")
 REDUCE_COLUMNS = Split("reduce_columns", rows="X out")
 REDUCE_ROWS = Split("reduce_rows", rows="X out"), Split("reduce_rows", columns="X out")
 

@@ -82,7 +82,7 @@ def lower_backward(
         if by_columns:
             plan.updated_by_columns.add(dW)
         factors = (A, dZ) if W.transposed else (dZ, A)
-        plan.add(DW_BY_COLUMNS if by_columns else DW_BY_ROWS, *factors, dW, work=work)
+        plan.add(DW_BY_COLUMNS if by_columns else DW_BY_ROWS, *factors, dW, onto=False, work=work)
     if db:
         plan.column_sums(dZ, db)
 

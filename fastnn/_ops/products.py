@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
+import numpy as np
+
 from .._graph.op import Op
 from .._graph.symbol import Shape, Symbol
 from .._native.splits import Split
 from ..reference import arrays as reference
 from . import dense, views
-from .broadcasting import OUT
+from .broadcasting import OUT, SUMS_BY_COLUMNS, SUMS_BY_ROWS
 from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
@@ -50,15 +54,36 @@ times_matrix: Op = Op(
 )
 
 
-def _lower_outer_sum(plan: Planner, A: Matrix, B: Matrix, out: Matrix) -> None:
-    work = plan.rows(A) * out.rows * out.columns
-    if plan.is_tall(A, B):
-        with plan.partial_sums(out) as sums:
-            plan.add(OUTER_BY_SAMPLES, A, B, *sums, work=work)
-    else:
-        split = dense.DW_BY_COLUMNS if out.rows < out.columns / 4 else dense.DW_BY_ROWS
-        plan.add(split, A, B, out, work=work)
+def _lower_sums(plan: Planner, *operands: Matrix, factors: int) -> None:
+    *inputs, out = operands
+    terms = [inputs[i : i + factors] for i in range(0, len(inputs), factors)]
+    is_tall = all(plan.is_tall(*term) for term in terms)
+    by_columns = factors == 1 or out.rows < out.columns / 4
+    if by_columns and not is_tall:
+        plan.updated_by_columns.add(out)
+    with plan.partial_sums(out) if is_tall else nullcontext([out]) as (total,):
+        for number, term in enumerate(terms):
+            if factors == 1:
+                split = SUMS_BY_ROWS if is_tall else SUMS_BY_COLUMNS
+                plan.add(split, *term, total, pixels=0, onto=number > 0)
+                continue
+            split = (
+                OUTER_BY_SAMPLES if is_tall else (dense.DW_BY_ROWS, dense.DW_BY_COLUMNS)[by_columns]
+            )
+            work = plan.rows(term[0]) * out.rows * out.columns
+            plan.add(split, *term, total, onto=number > 0, work=work)
     views.clear_padding(plan, out)
+
+
+def _summed_sums(*parts: np.ndarray, factors: int) -> np.ndarray:
+    if factors == 1:
+        return sum(reference.sum_to(X, X.shape[-1:]) for X in parts)  # type: ignore[return-value]
+    return sum(map(reference.outer_sum, parts[::2], parts[1::2]))  # type: ignore[return-value]
+
+
+# The compiler makes this of a shared weight's gradient: column sums, or with two `factors` for each
+# term outer sums, all added up.
+summed_sums = Op(_summed_sums, {"parts": "..."}, OUT, name="summed_sums", lower=_lower_sums)
 
 
 def _onnx_outer_sum(writer: Writer, A: Value, B: Value) -> Value:
@@ -74,7 +99,7 @@ outer_sum: Op = Op(
         times_matrix(B, d, transposed=True),
         times_matrix(A, d, transposed=False),
     ),
-    lower=_lower_outer_sum,
+    lower=lambda plan, A, B, out: _lower_sums(plan, A, B, out, factors=2),
     onnx=_onnx_outer_sum,
 )
 

@@ -22,6 +22,7 @@ READ = {
     (False, False): Split("read_view", alone=True),
 }
 WRITE = {True: Split("write_view", rows="X out"), False: Split("write_view", alone=True)}
+TRANSPOSE = Split("transpose_matrix", rows="out", columns="X")
 CLEAR_PADDING = by_rows_or_columns("clear_padding")
 
 
@@ -60,6 +61,8 @@ class View(NamedTuple):
 
 
 def read(plan: Planner, X: Matrix, view: View, out: Matrix) -> None:
+    if not out.batched and view == (0, (X.columns, X.rows), (1, X.stride)):  # whole vectors will do
+        return plan.add(TRANSPOSE, X, out)
     settings = dict(step=view.strides[-1], gap=X.size(1) if X.batched else 0)
     plan.add(READ[X.batched, out.batched], X, plan.table(view.starts()), out, **settings)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._graph.fingerprint import fingerprint
 from .._graph.graph import FORK, Graph, Node
+from .._graph.repeats import merge_repeats
 from .._graph.reverse import backpropagate
 from .._graph.symbol import Shape, Symbol
 from .._graph.trees import Tree, each, leaves
@@ -157,6 +158,7 @@ class Recording(Graph):
     ) -> None:
         """Records the gradients of the layers that learn; or, with `x`, of all and of x."""
         homes = {p: dps for layer in layers for p, dps in layer._learned(self, bool(x)).items()}
+        self.simplify()
         inputs, seeds = leaves(x) if x else [], zip(leaves(out), leaves(gradient), strict=True)
         self.gradients = found = backpropagate(self, seeds, [*homes, *inputs], total)
         owners = Counter(found.values())
@@ -169,6 +171,14 @@ class Recording(Graph):
                 found[parameter] = copy(found[parameter])
             found[parameter].alias = home
         found |= {leaf: zeros(shape=leaf.shape) for leaf in inputs if leaf not in found}
+
+    def simplify(self) -> None:
+        if self.users_code and not self.keep_all:  # the built-in layers never repeat themselves
+            merge_repeats(self)
+
+    def work(self) -> list[Node]:
+        self.simplify()
+        return super().work()
 
     def record_afterwards(self) -> None:
         for record in self.afterwards:
