@@ -25,11 +25,16 @@ def _axes(a: Any, axis: Any) -> tuple[int, ...]:
 def _reduced(op: Op, a: Tensor, axis: Any, keepdims: bool) -> Symbol:
     x, axes = symbol_of(a), _axes(a, axis)
     kept = tuple(1 if i in axes else size for i, size in enumerate(x.shape))
-    out = current_graph().fork(x) if are_alike(kept, x.shape) else op(x, shape=kept)
+    result = kept if keepdims else tuple(n for i, n in enumerate(kept) if i not in axes)
+    # Leading axes can go at once, as what is left still broadcasts against x.
+    shape = result if _are_leading(axes) else kept
+    out = current_graph().fork(x) if are_alike(shape, x.shape) else op(x, shape=shape)
     out.is_flag = x.is_flag and op is max_to
-    return (
-        out if keepdims else with_shape(out, tuple(n for i, n in enumerate(kept) if i not in axes))
-    )
+    return with_shape(out, result)
+
+
+def _are_leading(axes: tuple[int, ...]) -> bool:
+    return max(axes, default=0) < len(axes)
 
 
 def _count(a: Tensor, axis: Any) -> Any:
@@ -56,7 +61,8 @@ def mean(a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 def variance(
     a: Tensor, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
-    squares = np.square(a - a.mean(axis, keepdims=True)).sum(axis, keepdims=keepdims)
+    centre = a.mean(axis, keepdims=not _are_leading(_axes(a, axis)))  # as a module would write it
+    squares = np.square(a - centre).sum(axis, keepdims=keepdims)
     return squares / (_count(a, axis) - ddof if ddof else _count(a, axis))
 
 

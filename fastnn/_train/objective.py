@@ -49,8 +49,8 @@ def _by_position(
     """Each position of a sequence becomes a row. One that is ignored gets a weight of 0."""
     rows = Rows(math.prod(out.shape[:-1]))
     out, y = (with_shape(x, (rows, math.prod(x.shape) // rows)) for x in (out, y))
-    if weights is None and loss.ignore_index is None:
-        return out, y, None
+    if loss.ignore_index is None and (weights is None or rows == graph.rows):
+        return out, y, weights
     with tensors_for(graph):
         factors: Any = np.ones_like(Tensor(y)[:, :1], float)
         if loss.ignore_index is not None and y.shape[1] == 1:
