@@ -5,17 +5,32 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from .._graph.graph import Node
+from .._graph.op import Op
 from .._graph.symbol import Symbol
 from .._ops.arithmetic import add
 from .._ops.broadcasting import sum_to
 from .._ops.dense import dense_backward
 from .._ops.moving import transpose
-from .._ops.products import outer_sum, summed_sums, times_matrix
+from .._ops.products import lower_sums, outer_sum, times_matrix
 from .._ops.storing import relay
+from ..reference import arrays as reference
 from .flow import Changes, Flow
 
 MANY = 3  # uses
+
+
+def _summed_sums(*parts: np.ndarray, factors: int) -> Any:
+    if factors == 1:
+        return sum(reference.sum_to(X, X.shape[-1:]) for X in parts)
+    return sum(map(reference.outer_sum, parts[::2], parts[1::2]))
+
+
+summed_sums = Op(
+    _summed_sums, {"parts": "..."}, {"out": "..."}, name="summed_sums", lower=lower_sums
+)
 
 
 def summed_in_place(flow: Flow) -> Changes:

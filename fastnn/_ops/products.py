@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
-import numpy as np
-
 from .._graph.op import Op
 from .._graph.symbol import Shape, Symbol
 from .._native.splits import Split
@@ -54,7 +52,8 @@ times_matrix: Op = Op(
 )
 
 
-def _lower_sums(plan: Planner, *operands: Matrix, factors: int) -> None:
+def lower_sums(plan: Planner, *operands: Matrix, factors: int) -> None:
+    """Adds up column sums, or with two `factors` in each term, outer sums."""
     *inputs, out = operands
     terms = [inputs[i : i + factors] for i in range(0, len(inputs), factors)]
     is_tall = all(plan.is_tall(*term) for term in terms)
@@ -75,17 +74,6 @@ def _lower_sums(plan: Planner, *operands: Matrix, factors: int) -> None:
     views.clear_padding(plan, out)
 
 
-def _summed_sums(*parts: np.ndarray, factors: int) -> np.ndarray:
-    if factors == 1:
-        return sum(reference.sum_to(X, X.shape[-1:]) for X in parts)  # type: ignore[return-value]
-    return sum(map(reference.outer_sum, parts[::2], parts[1::2]))  # type: ignore[return-value]
-
-
-# The compiler makes this of a shared weight's gradient: column sums, or with two `factors` for each
-# term outer sums, all added up.
-summed_sums = Op(_summed_sums, {"parts": "..."}, OUT, name="summed_sums", lower=_lower_sums)
-
-
 def _onnx_outer_sum(writer: Writer, A: Value, B: Value) -> Value:
     return writer.node("Gemm", *(writer.reshape(X, -1, X.shape[-1]) for X in (A, B)), transA=1)
 
@@ -99,7 +87,7 @@ outer_sum: Op = Op(
         times_matrix(B, d, transposed=True),
         times_matrix(A, d, transposed=False),
     ),
-    lower=lambda plan, A, B, out: _lower_sums(plan, A, B, out, factors=2),
+    lower=lambda plan, A, B, out: lower_sums(plan, A, B, out, factors=2),
     onnx=_onnx_outer_sum,
 )
 

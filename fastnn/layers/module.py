@@ -87,7 +87,9 @@ class Module(Layer):
         for name, value in vars(self).items():
             for path, layer in held_in(value, Layer, name) if name not in FIELDS else ():
                 found.setdefault(id(layer), (path, layer))
-        return dict(found.values())
+        if len(by_path := dict(found.values())) < len(found):
+            raise ValueError(f"two keys of a dict of layers in {type(self).__name__} print alike")
+        return by_path
 
     def _sublayers(self) -> tuple[Layer, ...]:
         return tuple(self._named_sublayers().values())
