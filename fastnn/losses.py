@@ -57,6 +57,11 @@ class BuiltInLoss(Loss):
     _target_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     def __call__(self, out: Any, y: Any, sample_weight: Any = None) -> tuple[float, np.ndarray]:
+        if isinstance(out, Tensor):
+            raise TypeError(
+                f"{self!r} gives a mean and its gradient, so it cannot be recorded. Write out each "
+                "row's loss, as in (out - y) ** 2 or -(log_softmax(out) * one_hot(y, k)).sum(1)"
+            )
         out = np.asarray(out)
         out = out if out.dtype in (np.float32, np.float64) else out.astype(np.float64)
         if out.ndim < 2:
@@ -294,5 +299,8 @@ def call_loss(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> tuple[
         if is_new and (kept is y or kept.shape == out.shape):
             _BATCHES[id(kept)] = kept
     if not isinstance(result, tuple) or len(result) != 2 or np.shape(result[1]) != out.shape:
-        raise ValueError(f"a loss must return (value, gradient), the gradient of shape {out.shape}")
+        raise ValueError(
+            f"a loss must return (value, gradient), the gradient of shape {out.shape}. To have it "
+            "differentiated, give one value for each row, in RowLoss(function)"
+        )
     return float(result[0]), np.asarray(result[1])

@@ -12,10 +12,12 @@ import numpy as np
 
 from ._checks import flag, whole_number
 from ._graph.symbol import Shape
-from ._graph.trees import Shapes, each
+from ._graph.trees import Shapes, each, leaves
 from ._habits import METHODS, explaining, no_such_attribute
 from ._shortcuts import Shortcuts
 from ._stateful import Stateful
+from ._tensors.scope import recording_into
+from ._tensors.tensor import Tensor
 from ._train import fitting
 from ._train.checking import build_for, dataset_for, plan_for
 from ._train.learner import Learner, fit_options, loss_or_last
@@ -75,6 +77,7 @@ class Sequential(Shortcuts, Stateful):
     @property
     def history(self) -> History:
         """The last `fit`'s, even if interrupted."""
+        _require_unrecorded("history")
         return self._learner.history
 
     @property
@@ -85,11 +88,13 @@ class Sequential(Shortcuts, Stateful):
     @property
     def steps(self) -> int:
         """The number of updates so far."""
+        _require_unrecorded("steps")
         return self._network.store.progress.steps if self.input_shape else 0
 
     @property
     def learning_rate(self) -> float:
         """The rate of the next step, with the schedule and any reductions applied."""
+        _require_unrecorded("learning_rate")
         if self.optimizer is None:
             raise RuntimeError("the model has no optimizer yet")
         lr, progress = self.optimizer.lr, self._network.store.progress
@@ -155,6 +160,8 @@ class Sequential(Shortcuts, Stateful):
 
     def predict(self, X: Any) -> Any:
         """The last layer's output in inference mode: logits, for a classifier."""
+        if recording_into() and any(isinstance(x, Tensor) for x in leaves(X)):
+            raise TypeError("predict cannot be recorded; call each of the model's layers in turn")
         if self._network.input_shape is None:
             build_for(self._network, X)
         return self._learner.predictor().predict(X, as_given=True)
@@ -177,11 +184,14 @@ class Sequential(Shortcuts, Stateful):
         loss: str | AnyLoss | None = None,
         metrics: Metric | Iterable[Metric] | dict[str, Metric] | None = None,
         sample_weight: Any = None,
+        batch_size: int | None = None,
     ) -> dict[str, float]:
         """The loss, without the penalty, and the metrics, in inference mode.
 
         Both default to those of the last `fit`; for a classifier the metrics include accuracy.
+        `batch_size` matters only to a `RowLoss` that compares rows; None gives it all at once.
         """
+        size = 2**31 if batch_size is None else whole_number("batch_size", batch_size)
         loss, is_new = loss_or_last(loss, self.loss), loss is not None
         if metrics is None:
             metrics = self._learner.metrics
@@ -189,12 +199,12 @@ class Sequential(Shortcuts, Stateful):
                 metrics = {"accuracy": "accuracy"} | metrics
         named = name_metrics(metrics)
         with self._network.guard.building:
-            data = dataset_for(self._network, X, y, sample_weight, loss)
+            data = dataset_for(self._network, X, y, sample_weight, loss, size)
             check_metrics(named, data, outputs_for(self._network, data.inputs.shape))
             if is_new:
                 require_unsquashed(self._network, loss)
             self._network.build(data.inputs.shape)
-        return evaluate(self._learner.predictor(), data, loss, named)
+        return evaluate(self._learner.predictor(), data, loss, named, size)
 
     def forward(self, X: Any, training: bool = False) -> Any:
         """The output for one batch, with what `backward` needs kept.
@@ -265,6 +275,15 @@ class Sequential(Shortcuts, Stateful):
             build_for(self._network, X)
         if isinstance(shape := self._network.output_shape, dict) or len(shape) > 2:
             raise ValueError(f"classes need flat outputs or sequences, not {shape}; use predict")
+
+
+def _require_unrecorded(name: str) -> None:
+    if recording_into():
+        raise TypeError(
+            f"forward and a RowLoss are recorded once, so they would not see model.{name} change. "
+            'Count steps in a module, with add_state("count", 0) and self.count += 1; or set an '
+            "attribute in a callback"
+        )
 
 
 def _as_shape(given: Any, may_be_empty: bool) -> Shape:

@@ -77,6 +77,8 @@ def _array(name: str, data: Any) -> np.ndarray:
         raise ValueError(f"the rows of {name} do not all have the same length") from error
     if array.ndim == 0:
         raise ValueError(f"{name} must hold a row for each sample, not be {data!r}")
+    if array.dtype.names or is_dict(array.flat[0] if array.size else None):
+        raise ValueError(f"{name} is a list of records; give a DataFrame, or a dict of columns")
     if array.dtype.kind in "OUS":
         for position, value in np.ndenumerate(array):
             if isinstance(value, str | bytes) or not (value is None or hasattr(value, "__float__")):

@@ -63,6 +63,7 @@ INSTEAD = {
         "unsqueeze": "np.expand_dims, or None as an index",
         "detach": "fastnn.functional.stop_gradient",
         "relu sigmoid gelu softmax log_softmax logsumexp": "the one in fastnn.functional",
+        "expit": "fastnn.functional.sigmoid",
         "item tolist numpy": "model.trace, or call the module on a plain array",
         "fill put copyto putmask place fill_diagonal": "np.where, which makes a new tensor",
         "sort argsort median partition unique nonzero": "max, min, argmax or np.where",

@@ -22,13 +22,15 @@ def total_over_rows(
     weights: Symbol | None,
 ) -> Symbol:
     """The weighted sum of the rows' losses."""
-    out = each(current_graph().fork, out)  # how the model made it must not matter here
+    fork = current_graph().fork  # how they were made must not matter here
+    out, y = each(fork, out), y and each(fork, y)
     try:
         result = function(each(Tensor, out), y and each(Tensor, y))
     except CrossedRows:
-        if not (isinstance(y, Symbol) and isinstance(out, Symbol) and len(y.shape) == 1):
+        if not (isinstance(y, Symbol) and isinstance(out, Symbol) and y.shape[1:] in ((), (1,))):
             raise
-        result = function(Tensor(out), Tensor(y)[:, None])  # it takes y for a column, like `out`
+        # It takes y to be shaped like `out`, be that a column or a vector.
+        result = function(Tensor(out), Tensor(y)[:, 0] if y.shape[1:] else Tensor(y)[:, None])
 
     shape = None if result is None or isinstance(result, tuple | dict) else symbol_of(result).shape
     if shape not in ((rows,), (rows, 1)):

@@ -49,6 +49,8 @@ class Tensor(NDArrayOperatorsMixin):
     `forward` gets tensors; there is no need to make one.
     """
 
+    __pandas_priority__ = 5000  # so that series - tensor is recorded like array - tensor
+
     def __init__(self, symbol: Symbol) -> None:
         if not isinstance(symbol, Symbol):
             raise TypeError("tensors are not made by hand; use a plain array, in forward too")
@@ -202,7 +204,8 @@ def symbol_of(x: Any) -> Symbol:
         return x._symbol
     values = np.asarray(x)
     if values.dtype.kind not in "biuf":
-        raise TypeError(f"tensors are combined with real numbers, not with {x!r}")
+        cure = "; use its .toarray()" * hasattr(x, "toarray")
+        raise TypeError(f"tensors are combined with real numbers, not with {x!r}{cure}")
     if not values.size:
         raise ValueError(mistakes.EMPTY)
     return current_graph().constant(values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ..history import History
 from .inference import OutputError
 from .learner import Learner
 from .metrics import Metric, evaluate
+from .network import Network
 from .outputs import require_unsquashed
 from .statistics import replace_stale_averages
 from .step import require_reach
@@ -78,6 +80,7 @@ def fit(
     network.require_training_rows(min(options.batch_size, data.rows))
     require_unsquashed(network, options.loss)
     require_reach(network, options.optimizer, options.regularizer)
+    _warn_if_nothing_learns(network)
     network.build(data.inputs.shape)
     history = _new_history(oversight.metrics, validation is not None)
     if oversight.callbacks:
@@ -98,6 +101,15 @@ def fit(
     for callback in oversight.callbacks:
         callback.on_fit_end(oversight.model, history)
     return history
+
+
+def _warn_if_nothing_learns(network: Network) -> None:
+    if network.modules and not any(x._parameters or x._is_handwritten for x in network.all_layers):
+        warnings.warn(
+            "this model has no parameters, so fit changes nothing. A plain array in a module is a "
+            "constant; declare what is to be learned with self.add_parameter(name, initial)",
+            stacklevel=5,
+        )
 
 
 def _run_epochs(
@@ -121,10 +133,11 @@ def _run_epochs(
         if not (metrics or validation):
             return {}
         predictor = learner.predictor(recheck=users_code_runs or history.epochs == 1)
-        scores = evaluate(predictor, data, options.loss, metrics) if metrics else {}
+        how = options.loss, metrics, options.batch_size
+        scores = evaluate(predictor, data, *how) if metrics else {}
         scores.pop("loss", None)
         if validation is not None:
-            held_out = evaluate(predictor, validation, options.loss, metrics, "X_val")
+            held_out = evaluate(predictor, validation, *how, "X_val")
             scores |= {f"val_{name}": value for name, value in held_out.items()}
         return scores
 

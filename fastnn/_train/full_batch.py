@@ -14,7 +14,7 @@ from .._graph.trees import each, leaves
 from ..layers import Dropout
 from ..losses import AnyLoss, RowLoss
 from ..regularizers import L2, Regularizer
-from .inference import _mixes_rows
+from .inference import mixes_rows
 from .network import Network
 from .step import learning_parameters, record_gradients, record_penalties
 
@@ -81,7 +81,7 @@ def _needs_all_rows(network: Network, rows: int) -> bool:
         graph.kept.update(
             leaves(graph.forward(network.layers, each(graph.input, network.input_shape)))
         )
-    return graph.is_pinned or any(map(_mixes_rows, graph.work()))
+    return graph.is_pinned or any(map(mixes_rows, graph.work()))
 
 
 def _flat(arrays: list[np.ndarray]) -> np.ndarray:

@@ -83,7 +83,7 @@ class Predictor:
             graph = self._record_with_python(rows if self.network.modules else 1)[0]
             require_repeatable(graph)
             nodes = graph.work()
-            self.as_one_batch = graph.is_pinned or any(map(_mixes_rows, nodes))
+            self.as_one_batch = graph.is_pinned or any(map(mixes_rows, nodes))
             self.native = not self.as_one_batch and self._is_all_compiled(graph, nodes)
             self.rows, self.first_graph = _rows_in_a_chunk(graph, nodes, self.native), graph
         return rows if self.as_one_batch else self.rows
@@ -256,7 +256,7 @@ class Predictor:
         return graph, x, output
 
 
-def _mixes_rows(node: Node) -> bool:
+def mixes_rows(node: Node) -> bool:
     """Whether its result depends on which rows are in the batch."""
     reads_batch = any(x and x.batched for x in node.inputs)
     return node.op is batches.count_rows or (reads_batch and not is_batch(node.outputs[0].shape))  # type: ignore[union-attr]

@@ -17,12 +17,14 @@ from ..losses import (
     AnyLoss,
     CrossEntropy,
     Poisson,
+    RowLoss,
     are_one_to_one,
     as_positions,
     loss_value,
     runs_natively,
 )
 from .inference import Predictor
+from .mixing_losses import compares_rows, in_batches
 from .outputs import classes_of, gives_probabilities, is_regression
 
 Metric = str | Callable[[np.ndarray, np.ndarray], float]
@@ -111,15 +113,23 @@ class _Sums:
 
 
 def evaluate(
-    predictor: Predictor, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric], of: str = "X"
+    predictor: Predictor,
+    data: Dataset,
+    loss: AnyLoss,
+    metrics: dict[str, Metric],
+    batch_size: int,
+    of: str = "X",
 ) -> dict[str, float]:
     wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
     sums = _Sums(
         wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
     )
     total, count, outputs = 0.0, 0, []
+    chunks, size = predictor.chunks(data, of), min(batch_size, data.rows)
+    if isinstance(loss, RowLoss) and compares_rows(loss, predictor.network, data, size):
+        chunks = in_batches(chunks, data, size)
     with np.errstate(all="ignore"):
-        for rows, out in predictor.chunks(data, of):
+        for rows, out in chunks:
             y: Any = data.targets and data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)
             if any(map(callable, metrics.values())):
@@ -140,7 +150,14 @@ def evaluate(
                 slice(None) if data.subset is None else data.subset
             )
             out = each(lambda *parts: np.concatenate(parts), *outputs)
-            # (n, 1) against (n,) would broadcast to (n, n)
-            is_column = isinstance(y, np.ndarray) and (*y.shape, 1) == getattr(out, "shape", None)
-            scores[name] = float(metric(y, out[:, 0] if is_column else out))
+            scores[name] = float(metric(*_alike(y, out)))
     return {"loss": total / count} | {name: scores[name] for name in metrics}
+
+
+def _alike(y: Any, out: Any) -> tuple[Any, Any]:
+    """(n, 1) against (n,) would broadcast to (n, n)."""
+    if not (isinstance(y, np.ndarray) and isinstance(out, np.ndarray)):
+        return y, out
+    if y.shape == (*out.shape, 1):
+        return y[..., 0], out
+    return y, out[..., 0] if out.shape == (*y.shape, 1) else out

@@ -31,7 +31,7 @@ def with_validation(
     if given is None:
         return data, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-        raise ValueError("validation_data must be (X, y) or (X, y, sample_weight)")
+        raise ValueError("validation_data must be (X, y) or (X, y, sample_weight); y may be None")
     X, y, weights = (*given, None)[:3]
     input_names, output_names = network.names_after(data)
     inputs = inputs_for(network, "X_val", X, input_names)

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_array
 from .._checks import not_negative
 from .._data.dicts import is_dict
 from .._data.reading import check_weights
-from .._graph.trees import leaves
+from .._graph.trees import each, leaves
 from .._train.network import require_new_list
 from .._train.splitting import held_out_mask
 from .._train.trainer import DivergenceError
@@ -113,7 +113,8 @@ class MLPEstimator(DataChecks):
         layers = hidden_layers(self)
         fresh = not (hasattr(self, "model_") and (self.warm_start or partial))
         X, y = self._check_rows(given[0], given[1], reset=fresh)
-        own = own_outputs(layers, X) if fresh and self.layers is not None else None
+        batch = X if self.layers is None else each(lambda x: x[: self._rows_at_a_time()], X)
+        own = own_outputs(layers, batch) if fresh and self.layers is not None else None
         if fresh:
             self._loss_is_score = isinstance(own, dict) or not isinstance(y, np.ndarray)
         elif y is None and not self._loss_is_score:
@@ -124,7 +125,7 @@ class MLPEstimator(DataChecks):
         rows = self._rows(X, y, given[2], training=True)
         loss = self._loss_function()
         if fresh:
-            self._start(layers, X, self._loss_is_score or own == self.n_outputs_)
+            self._start(layers, batch, self._loss_is_score or own == self.n_outputs_)
         elif blueprint(layers) != self._blueprint:
             raise ValueError(
                 "the parameters now describe other layers than those fitted, so training cannot "
@@ -195,6 +196,16 @@ class MLPEstimator(DataChecks):
         if rows.weights is not None and not (np.any(training.weights) and np.any(held_out.weights)):
             raise ValueError("every training row, or every validation row, has a weight of zero")
         return training, held_out
+
+    def _rows_at_a_time(self) -> int | None:
+        """None stands for all of them."""
+        return (
+            None
+            if self.solver == "lbfgs"
+            else 200
+            if self.batch_size == "auto"
+            else self.batch_size
+        )
 
     def _batch_size(self, rows: int) -> int:
         if self.batch_size == "auto":

@@ -22,6 +22,7 @@ from ..layers.caches import caches_of
 from ..layers.chain import walk
 from ..model import Sequential
 from ..optimizers import SGD, Optimizer
+from ._mlp_network import module_settings
 from ._mlp_objective import Examples, Objective
 
 SMALLEST_RATE = 1e-6  # where learning_rate="adaptive" gives up
@@ -46,6 +47,7 @@ class Epochs(Callback):
         self.score_name = "val_" + (mlp._default_metric if is_default else "score")
         self.best: Snapshot | None = None
         self.stopped = False
+        self.settings = module_settings(mlp.layers or ())
 
     def run(self, epochs: int, partial: bool) -> None:
         mlp = self.mlp
@@ -119,6 +121,11 @@ class Epochs(Callback):
     def on_epoch_end(self, model: Sequential, history: History) -> bool:
         mlp, rows_before = self.mlp, self.mlp.t_
         self._record(history["loss"][-1:], history["penalty"][-1:])
+        if self.callbacks and module_settings(mlp.layers or ()) != self.settings:
+            raise ValueError(
+                "a callback has changed a module in layers=, but the MLP trains a copy. Change the "
+                "one in model.layers, of the model that the callback is given"
+            )
         if mlp.verbose:
             print(f"Iteration {mlp.n_iter_}, loss = {mlp.loss_:.8f}")
         if self.held_out:
@@ -138,7 +145,8 @@ class Epochs(Callback):
         if self.scorer is None:
             if val_loss is None:
                 options = dict(loss=self.objective.loss, metrics=(), sample_weight=weights)
-                val_loss = self.model.evaluate(X, targets, **options)["loss"]  # type: ignore[arg-type]
+                size = self.objective.batch_size
+                val_loss = self.model.evaluate(X, targets, batch_size=size, **options)["loss"]  # type: ignore[arg-type]
             return -self.objective.scale * val_loss
         unnamed = copy.copy(self.mlp)  # X is an array by now, and should raise no warning
         vars(unnamed).pop("feature_names_in_", None)

@@ -25,7 +25,7 @@ from ..layers import (
     Tanh,
     activations,
 )
-from ..layers.chain import TRIAL_ROWS, as_layers, walk
+from ..layers.chain import as_layers, walk
 from ..layers.dense import Weighted
 from ..layers.state import FIELDS
 from ..model import Sequential
@@ -77,6 +77,10 @@ def blueprint(layers: list[Layer]) -> list[tuple]:
     ]
 
 
+def module_settings(layers: Iterable[Layer]) -> list[list]:
+    return [_settings(layer) for layer in walk(layers) if isinstance(layer, Module)]
+
+
 def _settings(layer: Layer) -> list[tuple[str, Any]]:
     """The model has its own copy of a module, which would never see a change to these."""
     return [
@@ -94,7 +98,10 @@ def own_outputs(layers: list[Layer], X: Any) -> int | dict | None:
 
 
 def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int | None) -> Sequential:
-    """Adds an output layer, unless `outputs` is None, and draws the first weights."""
+    """Adds an output layer, unless `outputs` is None, and draws the first weights.
+
+    `X` is one batch, since a module may work only for its size.
+    """
     dtype = mlp.dtype
     if dtype is None:
         arrays = leaves(X)
@@ -107,7 +114,7 @@ def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int | None) -> Seq
             is_flat = len(_output_shape(layers, X)) == 1
             layers = [*layers, *([] if is_flat else [Flatten()]), Dense(outputs)]
         model = Sequential(layers, seed=rng.randint(2**31 - 1), dtype=dtype)
-        model.build_for(each(lambda x: x[:TRIAL_ROWS], X))  # with the checks that images get
+        model.build_for(X)  # with the checks that images get
         return model
 
     # Drawn as scikit-learn draws them, so one random_state gives both the same start.
@@ -130,7 +137,11 @@ def new_model(mlp: Any, layers: list[Layer], X: Any, outputs: int | None) -> Seq
 def _output_shape(layers: list[Layer], X: Any) -> Any:
     shape = each(lambda x: x.shape[1:], X)
     try:
-        return Sequential(copy.deepcopy(layers)).planned_output(shape) if layers else shape
+        return (
+            Sequential(copy.deepcopy(layers)).planned_output(shape, leaves(X)[0].shape[0])
+            if layers
+            else shape
+        )
     except ValueError:
         return (1,)  # the model meets the same error, and explains it better
 

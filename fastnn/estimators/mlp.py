@@ -333,7 +333,8 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
     def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
         X, _, targets, weights = rows
         metrics = () if self._loss_is_score else "r2"
-        scores = self.model_.evaluate(X, targets, loss=loss, metrics=metrics, sample_weight=weights)
+        options: Any = dict(loss=loss, sample_weight=weights, batch_size=self._rows_at_a_time())
+        scores = self.model_.evaluate(X, targets, metrics=metrics, **options)
         return scores.get("r2", -scores["loss"])
 
     def __sklearn_tags__(self) -> Tags:

@@ -112,6 +112,8 @@ class Layer:
         return calling.call_layer(self, x, training)
 
     def __getattr__(self, name: str) -> Any:
+        if isinstance(getattr(type(self), name, None), property):  # it has raised AttributeError
+            return object.__getattribute__(self, name)
         parameter, is_gradient = self._find(name)
         if parameter is not None and not is_gradient and (graph := recording_into()):
             return calling.read_parameter(self, name, graph)
@@ -124,6 +126,8 @@ class Layer:
             notes.stream = np.random.default_rng(notes.stream)
             return notes.stream
         hint = "" if self._built else "; parameters exist once the model is built or fitted"
+        if name == "training":
+            hint = "; to know the mode, write forward(self, x, training)"
         if name == "rng":
             hint = "; a model gives one to build and forward. Outside a model, assign your own"
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
@@ -143,7 +147,7 @@ class Layer:
         if self._guard:
             self._guard.allow_change(what)
         if parameter is not None:
-            if is_gradient and value is None and not self._built:  # a placeholder
+            if value is None and not self._built:  # a placeholder, or what add_parameter returns
                 return
             array = getattr(self, name)
             array[...] = _checked_values(what, value, array, finite=not is_gradient)

@@ -110,6 +110,18 @@ class Recording(Graph):
             vars(layer)["output_shape"] = each(row_shape, out)
         return out
 
+    def constant(self, values: Any) -> Symbol:
+        """An array that was taken from a parameter beforehand must not pass for one."""
+        for layer in self.members.values() if isinstance(values, np.ndarray) else ():
+            for name, parameter in layer._parameters.items():
+                if np.may_share_memory(values, parameter.array(gradient=False)):  # type: ignore[arg-type]
+                    raise TypeError(
+                        f"this array was taken from {type(layer).__name__}.{name} earlier, so here "
+                        f"it would stay constant. Read .{name} itself where it is used, or with "
+                        "getattr; if a constant is meant, keep a .copy()"
+                    )
+        return super().constant(values)
+
     def parameter(self, layer: Layer, name: str) -> Symbol:
         """Those of a layer from outside the model are constants."""
         parameter = self.members.get(id(layer), layer)._parameters[name]

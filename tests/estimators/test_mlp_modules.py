@@ -164,3 +164,25 @@ def test_what_cannot_work_is_named(mlp, data, message):
     with pytest.raises(ValueError, match=message):
         mlp.fit(*data)
     assert not hasattr(mlp, "model_")
+
+
+def test_a_callback_changes_the_copy_or_is_told_to():
+    class Flatten(nn.Callback):
+        def on_epoch_end(self, model, history):
+            (original or model.layers[0]).sharpness = 0.0
+
+    original = None
+    assert np.ptp(regressor([Gate()], callbacks=[Flatten()]).fit(*table()).predict(table()[0])) == 0
+    original = Gate()
+    with pytest.raises(ValueError, match="the MLP trains a copy"):
+        regressor([original], callbacks=[Flatten()]).fit(*table())
+
+
+def test_a_module_may_work_for_one_size_of_batch_only():
+    class OnAGraph(Gate):
+        def forward(self, x):
+            return np.tri(60) @ super().forward(x)
+
+    X, y = table()
+    mlp = regressor([OnAGraph()], solver="lbfgs", alpha=0).fit(X, y)
+    assert mlp.loss_ == pytest.approx(np.mean((mlp.predict(X) - y) ** 2) / 2)

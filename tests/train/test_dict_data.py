@@ -141,6 +141,7 @@ def test_true_and_false_are_no_index():
         (X | {"item": pl.Series([1] * 59 + [None])}, r"\['item'\].* row 59"),
         (X | {"item": X["item"].astype(str)}, r"\['item'\] must hold numbers.*Number ids from 0"),
         (X | {"item": 3}, r"\['item'\] must hold a row for each"),
+        (X | {"item": [{"id": 1}] * 60}, "list of records"),
         (X | {"item": {0: 1}}, "dicts of dicts"),
         (X | {"side": SIDE[["a"]]}, r"lacks columns.*\['b'\]"),
     ],
