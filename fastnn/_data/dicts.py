@@ -40,6 +40,13 @@ def known_keys_first(name: str, data: Any, known: Collection[str]) -> Any:
     return with_keys(name, data, dict.fromkeys([*(key for key in known if key in data), *data]))
 
 
+def merged(known: Any, new: Any) -> Any:
+    """Columns' names are learned from the first table, and those of a dict part by part."""
+    if not (isinstance(known, dict) and isinstance(new, dict)):
+        return known or new
+    return {key: known.get(key) or new.get(key) for key in known | new}
+
+
 def _columns_by_name(name: str, frame: Any, wanted: Collection[str]) -> dict[str, Any]:
     from .frames import columns_of  # narwhals takes as long to import as fastnn
 

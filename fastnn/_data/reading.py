@@ -83,8 +83,8 @@ def _array(name: str, data: Any) -> np.ndarray:
         for position, value in np.ndenumerate(array):
             if isinstance(value, str | bytes) or not (value is None or hasattr(value, "__float__")):
                 raise ValueError(
-                    f"{name} must hold numbers, but has {value!r} at {_where(position)}. Number "
-                    "ids from 0, as np.unique(ids, return_inverse=True) does; the "
+                    f"{name} must hold numbers, but has {value!r} at {_where(position)}. If these "
+                    "are ids, number them from 0, as np.unique(ids, return_inverse=True) does. The "
                     "estimators (MLPClassifier, TabularClassifier) take text labels and columns"
                 )
         return array.astype(np.float64)

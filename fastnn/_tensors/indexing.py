@@ -28,9 +28,22 @@ def checked(
         valid = lookups.check_indices.reference(x.root.array, size, wraps, complaint)
         complaint.raise_if_made([])
         return graph.constant(valid)
+    if (maker := graph.makers.get(x.root)) and maker.op is arithmetic.remainder:
+        _check_dividend(maker.inputs[0])  # type: ignore[arg-type]
     message += f"\n{line_of(users_frame())}" * bool(recording_into())
     graph.complaints.append(complaint := lookups.Complaint(kind, message, np.zeros(1, graph.dtype)))
     return lookups.check_indices(x, size=size, wraps=wraps, complaint=complaint)
+
+
+def _check_dividend(x: Symbol) -> None:
+    """In (a * 5000 + b) % 97, a rounded sum would still give a valid index, but another one."""
+    graph = current_graph()
+    limit = 2 ** (np.finfo(graph.dtype).nmant + 1)
+    message = (
+        f"an index is the remainder of {{}}, but {graph.dtype} has that right only for whole "
+        f"numbers below {limit:,}. Compute the index beforehand, and give it as part of X"
+    )
+    graph.kept.add(checked(x, limit, IndexError, message, wraps=True))
 
 
 def _require_countable(size: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.dicts import merged
 from .._data.reading import as_rows, check_range
 from .._data.sources import Source
 from .._graph import steps
@@ -103,7 +104,7 @@ class ByHand:
         out = passes.forward(inputs.take(slice(None)))
         self.last = passes
         if training:
-            network.input_names = network.input_names or inputs.names
+            network.input_names = merged(network.input_names, inputs.names)
         return out
 
     def backward(self, dout: Any) -> Any:

@@ -96,6 +96,7 @@ def as_dataset(
 def _targets(
     name: str, y: Any, rows: int, loss: AnyLoss, outputs: Shapes, dtype: np.dtype, names: Any
 ) -> Source | None:
+    names = None if isinstance(names, dict) and not isinstance(loss, RowLoss) else names
     targets = None if y is None else as_rows(name, y, names)
     if not isinstance(loss, RowLoss):
         if targets is None:

@@ -89,7 +89,9 @@ def _must_be_exact(x: Symbol, graph: Recording, limit: int) -> bool:
         is_computed = not computed.isdisjoint(given)
         if not is_computed and moved.isdisjoint(given):
             continue
-        if op is arithmetic.floor or (op is lookups.check_indices and is_computed):
+        if op in (arithmetic.floor, arithmetic.remainder) or (
+            op is lookups.check_indices and is_computed
+        ):
             return True
         if op is arithmetic.equal:
             if is_computed or not any(_is_small_constant(operand, limit) for operand in given):

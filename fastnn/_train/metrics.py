@@ -24,7 +24,7 @@ from ..losses import (
     runs_natively,
 )
 from .inference import Predictor
-from .mixing_losses import compares_rows, in_batches
+from .mixing_losses import batches_for
 from .outputs import classes_of, gives_probabilities, is_regression
 
 Metric = str | Callable[[np.ndarray, np.ndarray], float]
@@ -125,10 +125,10 @@ def evaluate(
         wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
     )
     total, count, outputs = 0.0, 0, []
-    chunks, size = predictor.chunks(data, of), min(batch_size, data.rows)
-    if isinstance(loss, RowLoss) and compares_rows(loss, predictor.network, data, size):
-        chunks = in_batches(chunks, data, size)
+    chunks: Any = predictor.chunks(data, of)
     with np.errstate(all="ignore"):
+        if isinstance(loss, RowLoss):
+            chunks = batches_for(loss, chunks, predictor.network, data, min(batch_size, data.rows))
         for rows, out in chunks:
             y: Any = data.targets and data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)

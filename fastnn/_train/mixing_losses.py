@@ -5,7 +5,8 @@ So it cannot be measured on whatever chunks suit `predict`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from math import isclose
 from operator import itemgetter
 from typing import Any
 
@@ -15,16 +16,51 @@ from .._data.sources import Dataset
 from .._graph.trees import each
 from .._tensors.row_losses import total_over_rows
 from .._tensors.scope import tensors_for
-from ..losses import RowLoss
+from ..losses import RowLoss, loss_value
 from .inference import mixes_rows
 from .lengths import outputs_for
 from .network import Network
 
 Chunks = Iterable[tuple[Any, Any]]  # rows of the sources, and the output for them
+MANY_BATCHES = 8
 
 
-def compares_rows(loss: RowLoss, network: Network, data: Dataset, rows: int) -> bool:
-    """Whether a row's loss depends on the others in a batch of so many, or on their number."""
+def batches_for(
+    loss: RowLoss, chunks: Chunks, network: Network, data: Dataset, size: int
+) -> Chunks:
+    """The chunks as they are, or if that could matter, their rows in batches of this size."""
+    if not _may_compare_rows(loss, network, data, size):
+        return chunks
+    chunks = list(chunks)
+    out = each(lambda *parts: np.concatenate(parts), *(out for _, out in chunks))
+
+    def batch(first: int, count: int) -> tuple[Any, Any]:
+        part = slice(first, first + count)
+        return part if data.subset is None else data.subset[part], each(itemgetter(part), out)
+
+    trial = batch(0, size), batch(size, size), batch(0, 2 * size)
+    if data.rows > MANY_BATCHES * size and _adds_up(loss, data, trial):
+        return chunks
+    return [batch(first, size) for first in range(0, data.rows, size)]
+
+
+def _adds_up(loss: RowLoss, data: Dataset, trial: Chunks) -> bool:
+    """Whether two batches give together what they give apart.
+
+    The graph cannot tell out[np.arange(len(y)), y] from a comparison, and batches are slow.
+    """
+    try:
+        first, second, both = (
+            loss_value(loss, each(_in_float64, out), data.targets and data.targets.take(rows), None)
+            for rows, out in trial
+        )
+    except (ValueError, IndexError):  # it works only for one size
+        return False
+    return both != 0 and isclose(both, (first + second) / 2, rel_tol=1e-12)
+
+
+def _may_compare_rows(loss: RowLoss, network: Network, data: Dataset, rows: int) -> bool:
+    """By its graph, for a batch of so many."""
     answers = []
 
     def watched(out: Any, y: Any) -> Any:
@@ -39,9 +75,5 @@ def compares_rows(loss: RowLoss, network: Network, data: Dataset, rows: int) -> 
     return answers[-1]
 
 
-def in_batches(chunks: Chunks, data: Dataset, size: int) -> Iterator[tuple[Any, Any]]:
-    """The same rows in batches of this size, but for the last."""
-    out = each(lambda *parts: np.concatenate(parts), *(out for _, out in chunks))
-    for first in range(0, data.rows, size):
-        part = slice(first, first + size)
-        yield part if data.subset is None else data.subset[part], each(itemgetter(part), out)
+def _in_float64(x: np.ndarray) -> np.ndarray:
+    return x.astype(np.float64)

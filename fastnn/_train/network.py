@@ -12,6 +12,7 @@ import numpy as np
 
 from .._compiler.native import NativeRunner
 from .._compiler.runner import NumpyRunner, Runner
+from .._data.dicts import merged
 from .._data.sources import Dataset
 from .._graph import steps
 from .._graph.trees import Shapes
@@ -93,7 +94,7 @@ class Network:
     def names_after(self, data: Dataset) -> tuple[Names, Names]:
         """The names of the inputs and outputs, once the network has trained on this data."""
         outputs = data.targets.names if data.targets else None
-        return self.input_names or data.inputs.names, self.output_names or outputs
+        return merged(self.input_names, data.inputs.names), merged(self.output_names, outputs)
 
     def plan(self, input_shape: Shapes, rows: int = TRIAL_ROWS) -> Shapes:
         """The output's shape. Until `build`, nothing is fixed, so bad data can still be refused."""

@@ -65,7 +65,7 @@ def test_a_loss_that_compares_rows_is_measured_in_the_batches_of_training():
         return pytest.approx(np.average(np.concatenate(each) * y, weights=weights))
 
     assert history["val_loss"][0] == expected([25, 50])
-    assert model.evaluate(X, y, sample_weight=weights, batch_size=40)["loss"] == expected([40])
+    assert model.evaluate(X, y, sample_weight=weights, batch_size=5)["loss"] == expected(12)
     assert model.evaluate(X, y, sample_weight=weights)["loss"] == expected([])
 
 
@@ -74,6 +74,19 @@ def test_a_loss_that_compares_rows_does_not_see_the_chunks_of_predict():
     model = nn.Sequential([nn.Dense(1)], seed=0, dtype="float64")
     spread = nn.RowLoss(lambda out, y: (out - out.mean()) ** 2)
     assert model.evaluate(many, loss=spread)["loss"] == pytest.approx(model.predict(many).var())
+
+
+def test_picking_each_rows_label_is_no_comparison():
+    sizes, labels = [], np.arange(60) % 3
+
+    def picked(out, y):
+        sizes.append(len(y))
+        return -F.log_softmax(out)[np.arange(len(y)), y]
+
+    model = nn.Sequential([nn.Dense(3)], seed=0)
+    found = model.evaluate(X, labels, loss=nn.RowLoss(picked), batch_size=2)["loss"]
+    assert found == pytest.approx(model.evaluate(X, labels, loss="cross_entropy")["loss"])
+    assert sizes[-1] == 60
 
 
 def test_y_may_be_a_column_where_the_output_is_a_vector():

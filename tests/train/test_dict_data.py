@@ -80,7 +80,8 @@ def test_an_npz_file_is_a_dict(tmp_path):
 
 def test_keys_and_columns_are_matched_by_name():
     model = nn.Sequential([Recommender()], seed=0)
-    model.fit(X | {"side": SIDE}, y, loss="mse")
+    model.fit(X, y, loss="mse")
+    model.fit(X | {"side": SIDE}, y)
     other = {"title": ["a"], "side": SIDE[["b", "a"]], "item": X["item"], "user": X["user"]}
     np.testing.assert_array_equal(model.predict(other), model.predict(X))
 
@@ -139,7 +140,7 @@ def test_true_and_false_are_no_index():
         (X | {"item": np.where(np.arange(60) == 7, np.nan, 1)}, r"\['item'\] holds NaN at row 7"),
         (X | {"item": pd.Series([1] * 59 + [None], dtype="Int64")}, r"\['item'\].* row 59"),
         (X | {"item": pl.Series([1] * 59 + [None])}, r"\['item'\].* row 59"),
-        (X | {"item": X["item"].astype(str)}, r"\['item'\] must hold numbers.*Number ids from 0"),
+        (X | {"item": X["item"].astype(str)}, r"\['item'\] must hold numbers.*number them from 0"),
         (X | {"item": 3}, r"\['item'\] must hold a row for each"),
         (X | {"item": [{"id": 1}] * 60}, "list of records"),
         (X | {"item": {0: 1}}, "dicts of dicts"),
@@ -189,6 +190,16 @@ def test_ids_are_never_rounded(formula, kind):
     exact = nn.Sequential([Formula(formula)], seed=0, dtype="float64")
     expected = exact.predict(given), exact.layers[0].table.W[:, 0]
     np.testing.assert_array_equal(expected[0], formula(given, lambda i: expected[1][i.astype(int)]))
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_small_ids_are_not_crossed_into_rounded_ones(backend):
+    layer = Formula(lambda x, embed: embed((x["a"] * 5000 + x["b"]) % 10))
+    model, given = nn.Sequential([layer], backend=backend), {"a": [-3000, 3000], "b": [1, 3]}
+    np.testing.assert_array_equal(model.predict(given), layer.table.W[[1, 3], 0])
+    for use in (model.predict, lambda X: model.fit(X, [0, 0], loss="mse")):
+        with pytest.raises(IndexError, match="remainder of 20000000, but float32"):
+            use(given | {"a": [4000, 3000]})
 
 
 def test_ids_in_y_are_never_rounded():
