@@ -18,7 +18,15 @@ from .._native.splits import KERNELS, split_by
 from ..reference import arrays as reference
 from . import views
 from .broadcasting import OUT, summed_like
-from .onnx import comparison, expm1_form, log1p_form, operator, share_form, where_form
+from .onnx import (
+    comparison,
+    expm1_form,
+    log1p_form,
+    operator,
+    remainder_form,
+    share_form,
+    where_form,
+)
 from .plan import Matrix, Planner
 
 BROADCASTING: set[Op] = set()  # all that `function_op` has made
@@ -116,9 +124,7 @@ power: Op = function_op(np.power, _power_gradients, onnx=operator("Pow"))
 remainder: Op = function_op(
     np.remainder,
     lambda d, A, B, out: (d, multiply(d, divide(subtract(out, A), B))),
-    onnx=lambda writer, A, B: operator("Sub")(
-        writer, A, operator("Mul")(writer, B, writer.node("Floor", operator("Div")(writer, A, B)))
-    ),
+    onnx=remainder_form,
 )
 maximum: Op = function_op(
     np.maximum,

@@ -32,6 +32,13 @@ def comparison(name: str) -> Callable[..., Value]:
     return lambda writer, A, B: writer.cast(writer.node(name, A, B))
 
 
+def remainder_form(writer: Writer, A: Any, B: Any) -> Value:
+    """ONNX's has the sign of A, and NumPy's that of B."""
+    rest = writer.node("Mod", A, B, fmod=1)
+    is_opposite = writer.node("Less", writer.node("Mul", writer.node("Sign", rest), B), 0.0)
+    return writer.node("Where", is_opposite, writer.node("Add", rest, B), rest)
+
+
 def where_form(writer: Writer, A: Any, B: Any, C: Any) -> Value:
     return writer.node("Where", writer.cast(A, bool), B, C)
 

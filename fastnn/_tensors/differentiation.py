@@ -67,9 +67,14 @@ def _differentiate(
     assert graph is not None
     # Each gets a name of its own, so that only its use as this argument counts.
     forks = {i: _nested(lambda x: graph.fork(symbol_of(x)), args[i]) for i in numbers}
+    for fork in _arrays_in(list(forks.values())):
+        fork.is_flag = False  # only a number has a slope
     first_node = len(graph.nodes)
     given = [_nested(Tensor, forks[i]) if i in forks else x for i, x in enumerate(args)]
-    value = symbol_of(function(*given, **options))
+    result = function(*given, **options)
+    if result is None or isinstance(result, tuple | list | dict):
+        raise TypeError(f"grad needs a function that gives one number, not {result!r}")
+    value = symbol_of(result)
     if math.prod(value.shape[value.batched :]) != 1 or value.batched:
         raise ValueError(
             f"grad needs a function that gives one number, not shape {value.shape}. For each row's "

@@ -154,7 +154,7 @@ def _or_nan(is_beyond: Symbol, bound: Any) -> Symbol:
     return is_beyond if is_known else _either(is_beyond, np.isnan(bound))
 
 
-@implements(np.ndarray.astype, getattr(np, "astype", np.ndarray.astype))
+@implements(getattr(np, "astype", np.ndarray.astype))  # a function only from NumPy 2
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Any:
     """Numbers keep the model's precision, but whole ones lose their fractions."""
     if (kind := np.dtype(dtype).kind) not in "biuf":

@@ -47,14 +47,14 @@ def stack(arrays: Any, axis: int = 0) -> Symbol:
 
 @implements(np.hstack)
 def hstack(parts: Any) -> Symbol:
-    return concatenate(parts, int(len(symbol_of(parts[0]).shape) > 1))
+    return concatenate([x if np.ndim(x) else ravel(x) for x in parts], int(np.ndim(parts[0]) > 1))
 
 
 @implements(np.column_stack)
 def column_stack(parts: Any) -> Symbol:
-    return concatenate([x if np.ndim(x) > 1 else expand_dims(x, 1) for x in parts], 1)
+    return concatenate([x if np.ndim(x) > 1 else expand_dims(ravel(x), 1) for x in parts], 1)
 
 
 @implements(np.vstack)
 def vstack(parts: Any) -> Symbol:
-    return concatenate([x if np.ndim(x) > 1 else expand_dims(x, 0) for x in parts], 0)
+    return concatenate([x if np.ndim(x) > 1 else expand_dims(ravel(x), 0) for x in parts], 0)

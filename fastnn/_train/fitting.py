@@ -119,8 +119,9 @@ def _run_epochs(
     network, options, history = learner.network, trainer.options, learner.history
     settled_at = network.store.progress.steps
     # Between epochs, only such code can change a value that a module or the loss reads.
+    hooks = [hook for x in callbacks for hook in (type(x), x.on_fit_start, x.on_epoch_end)]
     users_code_runs = any(map(callable, metrics.values())) or any(
-        not type(callback).__module__.startswith("fastnn.") for callback in callbacks
+        not str(getattr(hook, "__module__", "")).startswith("fastnn.") for hook in hooks
     )
 
     def settle_statistics() -> None:

@@ -65,6 +65,10 @@ class BatchNorm(Normalization):
         )
         if not ((recording.training or recording.measuring) and self.trainable):
             return ops.batchnorm_inference(Z, gamma, beta, *running, eps=self.eps)
+        if not Z.batched and math.prod(Z.shape[:-1]) == 1 and recording.planned is None:
+            raise ValueError(
+                f"batch norm cannot train on one row, of shape {Z.shape}; use LayerNorm"
+            )
         out, mean, var = ops.batchnorm_forward(Z, gamma, beta, eps=self.eps)
         rows, pixels = steps.PerStep(steps.ROWS), math.prod(Z.shape[:-1]) / recording.rows
         recording.is_pinned |= not Z.batched
