@@ -6,7 +6,15 @@ from op_cases import DIRECT, by_reference, direct_call, draw
 
 from bench.networks import NETWORKS
 from bench.sides.with_fastnn import trainer
-from fastnn._ops import OPS
+from fastnn import functional as F
+from fastnn._compiler.native import NativeRunner
+from fastnn._compiler.runner import NumpyRunner
+from fastnn._graph import steps
+from fastnn._graph.graph import Graph
+from fastnn._native.splits import KERNELS
+from fastnn._ops import OPS, PRIMITIVES
+from fastnn._tensors.scope import tensors_for
+from fastnn._tensors.tensor import Tensor, symbol_of
 from fastnn.reference.window import Window
 
 pytestmark = pytest.mark.parametrize("backend", ["native", "numpy"])
@@ -32,6 +40,49 @@ def test_op(benchmark, name, backend):
     def numpy():
         return case.op.reference(*case.inputs, **settings)
 
+    benchmark.group = name
+    benchmark(native if backend == "native" else numpy)
+
+
+def on_itself(op):
+    return lambda x: Tensor(op(*[symbol_of(x)] * len(op.inputs)))
+
+
+# The primitives have no patterns to draw from, so each family has an expression.
+EXPRESSIONS = {name: on_itself(op) for name, op in PRIMITIVES.items() if f"{name}_each" in KERNELS}
+EXPRESSIONS |= {
+    "sum of each row": lambda x: x.sum(1),
+    "max of each row": lambda x: x.max(1),
+    "centring columns": lambda x: x - x.mean(0),
+    "softmax": F.softmax,
+    "slice and join": lambda x: np.concatenate([x[:, 100:], x[:, :100]], 1),
+    "transpose": lambda x: x.reshape(-1, 16, 16).mT.reshape(-1, 256),  # so NumPy copies too
+    "stacked product": lambda x: x.reshape(-1, 16, 16) @ x.reshape(-1, 16, 16),
+    "look up": lambda x: F.take(np.eye(64), x[:, :8] > 1),
+    "uniform": F.uniform_like,
+}
+
+
+def runner_of(expression, kind):
+    """Returns a function that runs it on 256 rows of 256 values, and its result."""
+    with Graph(np.dtype("float32"), 256, training=True) as graph, tensors_for(graph):
+        graph.seed = 0
+        x = graph.input((256,))
+        graph.kept.add(out := symbol_of(expression(Tensor(x))))
+    runner, table = kind(graph), steps.new_table(1)
+    table[0, steps.ROWS], runner.step = 256, table[0]
+    runner.write(x, np.random.default_rng(0).uniform(0.5, 2, (256, 256)).astype("float32"))
+    runner.run(table)
+    return lambda: runner.run(table), runner.read(out)
+
+
+@pytest.mark.benchmark(max_time=0.5)
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_expression(benchmark, name, backend):
+    (native, found), (numpy, exact) = (
+        runner_of(EXPRESSIONS[name], kind) for kind in (NativeRunner, NumpyRunner)
+    )
+    np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-3)
     benchmark.group = name
     benchmark(native if backend == "native" else numpy)
 

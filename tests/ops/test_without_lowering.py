@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from tensor_helpers import Formula
 
 import fastnn as nn
-from fastnn._ops import OPS
+from fastnn import functional as F
+from fastnn._ops import OPS, PRIMITIVES
 from fastnn.kernels._calling import call
 
 IMAGES = np.random.default_rng(0).standard_normal((260, 4, 4, 2))
@@ -23,6 +25,15 @@ def of_all_kinds():
 def narrow():
     """Its batches are stored in bundles."""
     return [nn.Dense(5), nn.Tanh(), nn.Dense(3)], IMAGES[:, 0, 0]
+
+
+def with_a_module():
+    def formula(self, x):
+        h = F.softmax(x @ x.mT) @ x * self.w + F.normal_like(x)
+        h = np.concatenate([h[:, [1, 0, 1]].max(1), np.exp(h - h.mean(0)).sum(1)[:, ::2]], 1)
+        return np.where(h > 0, h, F.stop_gradient(h) / 2)
+
+    return [nn.Dense(5), Formula(formula), nn.Dense(3)], IMAGES[:, 0]
 
 
 def predictions(network):
@@ -45,6 +56,14 @@ def test_training_and_prediction(network, family, monkeypatch):
         if name.startswith(family):
             monkeypatch.setattr(op, "lower", None)
     np.testing.assert_allclose(predictions(network), compiled, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_primitives(first, monkeypatch):
+    compiled = predictions(with_a_module)
+    for op in list(PRIMITIVES.values())[first::3]:
+        monkeypatch.setattr(op, "lower", None)
+    np.testing.assert_allclose(predictions(with_a_module), compiled, rtol=0, atol=1e-10)
 
 
 def test_a_direct_call_is_refused():
