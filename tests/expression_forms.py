@@ -75,6 +75,10 @@ FORMS = {
     np.squeeze: ["np.squeeze({a}.sum({same_axis}, keepdims=True), {same_axis})"],
     np.transpose: ["{a}.T", "{a}.transpose({permutation})"],
     **_each(np, "swapaxes moveaxis", "np.?({a}, {axis}, {axis})"),
+    "spread": [
+        "np.exp(np.broadcast_to({a}, {larger_shape}))",
+        "np.broadcast_to({a}, {larger_shape}) * {b}",
+    ],
     np.broadcast_to: ["np.broadcast_to({a}, {larger_shape})", "np.broadcast_to({a}, {v}.shape)"],
     **_each(np, "zeros_like ones_like", "np.?({a}) + {b}"),
     np.full_like: ["np.full_like({a}, 2) * {b}"],

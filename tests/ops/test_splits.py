@@ -104,7 +104,9 @@ def broadcast_every_way(op, x):
     """Each operand is a whole batch, one row or one column."""
     x = abs(x) + 0.1
     kinds = [x, x.mean(0), x.mean(1, keepdims=True)]
-    choices = product(map(symbol_of, kinds), repeat=len(op.inputs))
+    choices = [*product(map(symbol_of, kinds), repeat=len(op.inputs))]
+    # A step reads past a broadcast, and then no operand need be as large as the result.
+    choices += [[symbol_of(np.broadcast_to(v, x.shape)) for _ in op.inputs] for v in kinds[1:]]
     results = [nn.Tensor(op(*operands)) for operands in choices]
     return np.stack([out for out in results if out.shape[1:] == x.shape[1:]], 1)
 
