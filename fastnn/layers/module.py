@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial, wraps
@@ -23,6 +24,7 @@ from .state import FIELDS, is_model
 
 __all__ = ["Module"]
 
+MODE_NAMES = ("training", "train", "is_training")  # or a default of False would hold in `fit` too
 _running: ContextVar[Module | None] = ContextVar("the innermost module", default=None)
 
 
@@ -126,28 +128,28 @@ def _as_a_call(forward: Callable[..., Any]) -> Any:
     """So that `module.forward(x)` and `module(x)` are the same."""
     parameters = list(inspect.signature(forward).parameters.values())[1:]
     names = [p.name if p.kind is p.POSITIONAL_OR_KEYWORD else f"*{p.name}" for p in parameters]
-    takes_mode = any(p.name == "training" for p in parameters)
-    position = names.index("training") if "training" in names else len(names) + 2**31
+    mode_name = next((p.name for p in parameters if p.name in MODE_NAMES), None)
+    position = names.index(mode_name) if mode_name in names else sys.maxsize
 
     @wraps(forward)
     def call(module: Module, *args: Any, **options: Any) -> Any:
-        return run_forward(module, forward, takes_mode, position, args, options)
+        return run_forward(module, forward, mode_name, position, args, options)
 
     call._is_a_call = True  # type: ignore[attr-defined]
     return call
 
 
 def run_forward(
-    module: Module, forward: Any, takes_mode: bool, position: int, args: tuple, options: dict
+    module: Module, forward: Any, mode_name: str | None, position: int, args: tuple, options: dict
 ) -> Any:
     graph, is_own = recording_into(), _running.get() is module  # as in super().forward(x)
     module = Recording.around(graph).members.get(id(module), module) if graph else module  # type: ignore[assignment]
-    given = args[position] if position < len(args) else options.pop("training", None)
+    given = args[position] if position < len(args) else options.pop(mode_name or "training", None)
     token = _running.set(module)
     try:
         with calling.mode(given) as training:
-            if takes_mode and position >= len(args):
-                options["training"] = training
+            if mode_name and position >= len(args):
+                options[mode_name] = training
             run = partial(forward, module, **options)
             return run(*args) if is_own or not graph else _record(module, run, args, graph)
     finally:
