@@ -22,7 +22,8 @@ LOOK_UP = {
     (True, False): Split("look_up", rows="table out"),
     (False, False): Split("look_up", alone=True),
 }
-ADD_BY_SAMPLES, ADD_BY_TABLE_ROWS = Split("add_at", rows="d table"), Split("add_at", rows="table")
+ADD_BY_SAMPLES = Split("add_at", rows="d table")
+ADD_BY_TABLE_ROWS = Split("add_at", rows="table", unblocked=True)  # each block reads all indices
 
 
 @dataclass
