@@ -24,7 +24,7 @@ def assert_near(found, expected, tolerance):
 def by_hand(model, x):
     """The outputs, and the gradients of their `weighted` sum."""
     out = model.forward({"x": x}, training=True)
-    dx = model.backward({k: np.cos(v) * pattern(v.shape[1:]) for k, v in out.items()})
+    dx = model.backward({k: v / np.sqrt(1 + v * v) * pattern(v.shape[1:]) for k, v in out.items()})
     return out, dx | {k: v.copy() for k, v in model.layers[0].arrays("gradients").items()}
 
 

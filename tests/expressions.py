@@ -76,7 +76,7 @@ class Program:
         try:
             if self._accepts(blanks.pick(*FORMS[key]).format_map(blanks)):
                 return True
-        except (ValueError, TypeError, IndexError, MemoryError):
+        except (ValueError, TypeError, IndexError, AttributeError, MemoryError):
             pass
         self.weights, self.constants, self.layers = before
         return False
@@ -199,7 +199,7 @@ class Expression(nn.Module):
 
 
 def weighted(outputs):
-    return sum((np.sin(out) * pattern(out.shape[1:])).sum() for out in outputs.values())
+    return sum((np.sqrt(1 + v * v) * pattern(v.shape[1:])).sum() for v in outputs.values())
 
 
 def smooth_program(seed, focus=None, **options):

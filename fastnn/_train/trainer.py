@@ -15,6 +15,7 @@ from .._graph import steps
 from .._ops.lookups import is_complaint
 from ..history import History
 from ..layers.recording import Recording
+from ..layers.repeatable import require_no_stale_weights
 from ..losses import AnyLoss
 from ..optimizers import Adam, Optimizer, Schedule
 from ..regularizers import Regularizer
@@ -30,7 +31,8 @@ STRETCH_WORK = 1e11  # short epochs run several at a time, up to about this much
 FULL_ENOUGH = 0.75  # a last step on fewer rows is noisy, and nothing comes after it to make amends
 OUT_OF_DOMAIN = (
     "the loss or the weights became NaN or infinite. Try a lower learning rate; or look with "
-    "model.trace for a log, root, power or division that meets 0 or a negative number"
+    "model.trace for a log, root, power or division that meets 0 or a negative number, even "
+    "in the choice that np.where does not take"
 )
 BACK_ONE_EPOCH = "The model is as it was before that epoch"
 
@@ -133,6 +135,7 @@ class Trainer:
         self.graphs: list[Recording] = []
         larger, *smaller = sorted(self.batches.all_sizes(), reverse=True)
         self.runner = runner_for(larger)
+        require_no_stale_weights(self.graphs[0], network.store.values)
         self.runners = {rows: runner_for(rows) for rows in smaller if self.graphs[0].is_pinned}
         self.in_python = self.runner.needs_python
         guess = 1 if self.in_python else BURST_SECONDS * SLOW_MACHINE / (self.runner.work + 1)

@@ -97,6 +97,7 @@ def read_parameter(layer: Layer, name: str, graph: Graph) -> Tensor:
             )
         x = recording.parameter(layer, name)
         x = storing.relaid(x) if x.transposed else x if parameter.learned else storing.copy(x)
+        x.is_flag = parameter.is_flag
         recording.held[parameter] = owner, Tensor(x), x
         recording.held[parameter][1]._memory.is_parameter = parameter.learned
     return recording.held[parameter][1]

@@ -53,6 +53,7 @@ def as_layers(layers: Iterable[Layer]) -> tuple[Layer, ...]:
     for layer in given:
         if not isinstance(layer, Layer):
             hint = f"; write {layer.__name__}()" if isinstance(layer, type) else ""
+            hint = hint or "; call it in the forward of a Module" * callable(layer)
             raise TypeError(f"{layer!r} is not a layer{hint}")
     chain, seen = _free_of_models(given), set[int]()
     for position, layer in enumerate(list(chain)):

@@ -65,6 +65,7 @@ class Module(Layer):
         Assigning it in `forward` updates it in each training step, unless the module is frozen.
         """
         self._add(name, initial, shape, penalized=False, learned=False)
+        self._parameters[name].is_flag = np.asarray(initial).dtype == bool
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return self.forward(*args, **options)

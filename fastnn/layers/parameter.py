@@ -20,6 +20,7 @@ class Parameter:
     gradient: Symbol
     gradient_seen = False  # whether anyone has asked for the gradient since this was cleared
     loose_gradient: np.ndarray | None = None  # for a user's layer that is run outside a model
+    is_flag = False  # whether it is state that began as True and False
     transposed = True  # whether the first axis (a layer's units) runs along the storage's rows
 
     def __init__(

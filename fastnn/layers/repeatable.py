@@ -26,6 +26,11 @@ CHANGING = (
     "{} comes out differently each time that it runs, but it is recorded only once. Keep what "
     "changes from step to step with add_state, and draw noise with fastnn.functional.normal_like"
 )
+STALE_WEIGHTS = (
+    "forward or the RowLoss computes with an array that was taken from this model's weights "
+    "earlier, so there it would stay constant and get no gradient. Read it from its layer where it "
+    "is used, as in layer.W; if a constant is meant, keep a .copy()"
+)
 FAR_ON = 10**9
 
 
@@ -46,6 +51,19 @@ def require_repeatable(recording: Recording) -> None:
                 raise ValueError(CHANGING.format(f"forward changes self.{name}, so it"))
         finally:
             vars(module)[name] = count
+
+
+def require_no_stale_weights(recording: Recording, weights: np.ndarray) -> None:
+    """Plain NumPy on a view of them leaves no trace, except that other weights record otherwise."""
+    if not recording.users_code:
+        return
+    saved = weights.copy()
+    try:
+        weights += 0.5
+        if recording.is_outdated():
+            raise TypeError(STALE_WEIGHTS)
+    finally:
+        weights[...] = saved
 
 
 def _random_state(recording: Recording, frame: FrameType | None = None) -> bytes:

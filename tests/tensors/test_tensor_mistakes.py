@@ -145,6 +145,28 @@ def test_a_row_loss_of_the_wrong_shape(function, words):
         model_of(scaled, inner=fine).fit(X, y, loss=nn.RowLoss(function))
 
 
+def test_a_penalty_on_weights_that_were_taken_beforehand():
+    model = nn.Sequential([dense := nn.Dense(4)], seed=0).build(4)
+    W, before = dense.W, state(model)
+    with pytest.raises(TypeError, match=r"as in layer\.W"):
+        model.fit(X, y, loss=nn.RowLoss(lambda out, y: out.sum(1) + (W**2).sum()))
+    assert_array_equal(state(model), before)
+    expected = 0.8 * W
+    model.fit(
+        X,
+        loss=nn.RowLoss(lambda out, y: 0 * out.sum(1) + (dense.W**2).sum()),
+        optimizer=nn.SGD(0.1),
+    )
+    assert_allclose(W, expected, 1e-6)
+
+
+def test_a_mask_that_is_kept_as_state_is_not_taken_for_indices():
+    model = model_of(lambda self, x: x[:, self.mask])
+    model.layers[0].add_state("mask", [True, False, True, True])
+    with pytest.raises(TypeError, match=r"np.where\(mask"):
+        model.predict(X)
+
+
 def test_a_tensor_that_outlives_forward():
     kept = []
     model_of(lambda self, x: kept.append(x) or x).predict(X)
