@@ -13,7 +13,7 @@ import fastnn as nn
 from bench import report
 from bench.module_cases import CASES, CONTEXT, Case
 from bench.race import THREADS
-from bench.report import number, table
+from bench.report import table
 from bench.sides import MODULE_SIDES, SIDES, installed, versions
 from bench.sides.fastnn_modules import gpt, weights
 from bench.sides.with_fastnn import instruction_set
@@ -38,15 +38,11 @@ def prepare(text: str, case: Case) -> tuple[Case, tuple, tuple]:
 
 
 def publish() -> None:
-    if not (saved := report.load("shakespeare")):
-        return
-    rows = [
-        [SIDES[side].title, f"{run['loss']:.4f}", number(run["seconds"])]
-        for side, run in saved["runs"].items()
-    ]
-    threads = "one thread" if saved["threads"] == 1 else "two threads"
-    header = ["Library", "Validation loss", f"Seconds to train on {threads}"]
-    report.publish("shakespeare", table(header, rows), report.measured_on(saved))
+    """Only the losses. One run is a poor timing, and `bench.modules` times the same step."""
+    if saved := report.load("shakespeare"):
+        rows = [[SIDES[side].title, f"{run['loss']:.4f}"] for side, run in saved["runs"].items()]
+        losses = table(["Library", "Validation loss"], rows)
+        report.publish("shakespeare", losses, report.measured_on(saved))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
