@@ -59,6 +59,18 @@ class Plan:
         """
     def predict(self, X: np.ndarray, out: np.ndarray, threads: int) -> bool:
         """Runs one inference step on all of X, and says whether X and `out` were finite."""
+    def run_epochs(
+        self,
+        table: np.ndarray,
+        vectors: list[np.ndarray],
+        copies: np.ndarray,
+        looks: list[tuple[Plan, np.ndarray, np.ndarray]],
+    ) -> bool:
+        """Runs the table on one thread, as `len(copies)` epochs of equally many steps.
+
+        After each, it puts the `vectors` in that epoch's `copies`, and each look (plan, X, out)
+        predicts X into the next `len(X)` rows of `out`. Says whether all predictions were finite.
+        """
 
 class Function:
     """A step whose matrices are given in each call. Flags mark those read and written."""

@@ -6,6 +6,10 @@ cdef extern from "cpu.h":
     bint cpu_has_avx2()
     bint cpu_has_avx512()
 
+cdef enum:
+    MOST_VECTORS = 4  # weights, gradients and two moments
+    MOST_LOOKS = 2  # training and validation rows
+
 cdef Step any_step
 cdef Window any_window
 STEP_FIELDS, WINDOW_FIELDS = tuple(<dict>any_step), tuple(<dict>any_window)
@@ -159,3 +163,48 @@ cdef class Plan:
         finally:
             self.release_all()
         return step.loss == 0
+
+    def run_epochs(self, table, list vectors, copies, list looks):
+        cdef Py_ssize_t epochs = len(copies), kept = len(vectors), looked = len(looks), epoch, i
+        cdef Py_ssize_t size = vectors[0].nbytes
+        cdef char* copy = <char*><size_t>address_of(copies)
+        cdef char* originals[MOST_VECTORS]
+        cdef Job* jobs[MOST_LOOKS]
+        cdef Source* outputs[MOST_LOOKS]
+        cdef Step predictions[MOST_LOOKS]
+        cdef Plan plan
+        if kept > MOST_VECTORS or looked > MOST_LOOKS or copies.nbytes != epochs * kept * size:
+            raise ValueError("too many vectors or looks, or the wrong room for the copies")
+        for i in range(kept):
+            originals[i] = <char*><size_t>address_of(vectors[i])
+        memset(predictions, 0, sizeof(predictions))
+        self.aim(<Step*><size_t>address_of(table), len(table) // epochs)
+        try:
+            for i, (plan, X, out) in enumerate(looks):
+                plan.bind(INPUTS, X)
+                plan.bind(OUTPUTS, out)
+                plan.aim(&predictions[i], 1)
+                predictions[i].rows = plan.sources[OUTPUTS].rows = len(X)
+                jobs[i], outputs[i] = &plan.job, &plan.sources[OUTPUTS]
+            with nogil:
+                for epoch in range(epochs):
+                    replay(&self.job, 1)
+                    self.job.steps += self.job.step_count
+                    for i in range(kept):
+                        memcpy(copy + (epoch * kept + i) * size, originals[i], size)
+                    for i in range(looked):
+                        replay(jobs[i], 1)
+                        outputs[i].data += outputs[i].rows * outputs[i].row_stride
+        finally:
+            for plan, _, _ in looks:
+                plan.release_all()
+        for i in range(looked):
+            if predictions[i].loss != 0:
+                return False
+        return True
+
+    cdef void aim(self, Step* steps, Py_ssize_t count) noexcept:
+        """The next replay takes these steps through all the stages."""
+        self.job.steps, self.job.step_count = steps, count
+        self.job.stages = <const Stage*><char*>self.stages
+        self.job.stage_count = len(self.stages) // sizeof(Stage)
