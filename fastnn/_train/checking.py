@@ -21,7 +21,7 @@ from .._graph.trees import Shapes
 from ..layers import Conv2D
 from ..layers.chain import TRIAL_ROWS
 from ..layers.pooling import Pooling
-from ..losses import AnyLoss, BuiltInLoss, RowLoss
+from ..losses import AnyLoss, BuiltInLoss, CrossEntropy, RowLoss, are_one_to_one, runs_natively
 from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
@@ -82,6 +82,9 @@ def as_dataset(
     """Reads every value once. `names` are y's columns; `suffix` marks validation data in errors."""
     targets = _targets("y" + suffix, y, inputs.rows, loss, output_shape, dtype, names)
     check_range("X" + suffix, inputs, dtype)
+    counted = positions_counted(loss, targets, output_shape)
+    if counted is not None and not counted.any():
+        raise ValueError(f"all of y{suffix} is the ignore_index of {loss}, so there is no loss")
     if sample_weight is None:
         return Dataset(inputs, targets)
     try:
@@ -89,7 +92,7 @@ def as_dataset(
     except TypeError:
         raise TypeError("to use sample weights, the loss must take `sample_weight`") from None
     weights = check_weights(sample_weight, inputs.rows, dtype)
-    scale_to_mean_one(weights, slice(None))
+    scale_to_mean_one(weights, slice(None), counted)
     return Dataset(inputs, targets, Source(weights))
 
 
@@ -114,8 +117,22 @@ def _targets(
     return targets
 
 
-def scale_to_mean_one(weights: np.ndarray, rows: np.ndarray | slice) -> None:
-    mean = weights[rows].mean(dtype=np.float64)
+def positions_counted(loss: Any, y: Source | None, outputs: Any) -> np.ndarray | None:
+    """How many labels of each row are not the loss's `ignore_index`. None if it has none."""
+    ignores = isinstance(loss, CrossEntropy) and loss.ignore_index is not None
+    if not (ignores and runs_natively(loss) and y and are_one_to_one(y.shape, outputs[:-1])):
+        return None
+    return (y.take(slice(None)) != loss.ignore_index).reshape(y.rows, -1).sum(axis=1)
+
+
+def scale_to_mean_one(
+    weights: np.ndarray, rows: np.ndarray | slice, counted: np.ndarray | None
+) -> None:
+    """The mean is over the positions that count, as that of the loss and the metrics is."""
+    if counted is None or not counted[rows].any():
+        mean = weights[rows].mean(dtype=np.float64)
+    else:
+        mean = np.average(weights[rows], weights=counted[rows])
     if mean == 0:
         raise ValueError("sample_weight is zero for every row of the training or validation set")
     weights[rows] /= mean

@@ -12,7 +12,7 @@ from .._data.dicts import is_dict, with_keys
 from .._data.sources import Dataset, DictSource, Source
 from .._graph import steps
 from ..losses import AnyLoss, BinaryCrossEntropy, CrossEntropy
-from .checking import as_dataset, scale_to_mean_one
+from .checking import as_dataset, positions_counted, scale_to_mean_one
 from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
@@ -27,7 +27,8 @@ def with_validation(
     if split:
         seed = steps.stream_seed(network.seed, steps.VALIDATION)
         are_flat = len(network.output_shape) < 2  # a sequence has no one class to stratify by
-        return split_validation(data, split, loss if are_flat else None, seed)
+        counted = positions_counted(loss, data.targets, network.output_shape)
+        return split_validation(data, split, loss if are_flat else None, seed, counted)
     if given is None:
         return data, None
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
@@ -94,7 +95,7 @@ def held_out_mask(classes: np.ndarray, wanted: int, rng: np.random.Generator) ->
 
 
 def split_validation(
-    data: Dataset, fraction: float, loss: AnyLoss | None, seed: int
+    data: Dataset, fraction: float, loss: AnyLoss | None, seed: int, counted: np.ndarray | None
 ) -> tuple[Dataset, Dataset]:
     """Training and validation rows: random, stratified for classes, and fixed by the seed."""
     wanted = round(below_one("validation_split", fraction) * data.rows)
@@ -109,6 +110,6 @@ def split_validation(
         )
     if data.weights is not None:
         for subset in subsets:
-            scale_to_mean_one(data.weights.array, subset)
+            scale_to_mean_one(data.weights.array, subset, counted)
     training, validation = (Dataset(data.inputs, data.targets, data.weights, s) for s in subsets)
     return training, validation

@@ -179,16 +179,16 @@ def test_cross_entropy_over_positions(shape, weighted, ignored, backend, rng):
     logits, labels = (torch.tensor(X) @ W.T).reshape(-1, 5), torch.tensor(y.ravel())
     options = dict(ignore_index=-1 if ignored is None else ignored, label_smoothing=0.1)
     terms = tn.functional.cross_entropy(logits, labels, reduction="none", **options).reshape(9, -1)
-    scale = weights / weights.mean() if weighted else np.ones(9)
+    by_position = np.ones(9) if weights is None else weights
+    by_position = np.broadcast_to(by_position, y.T.shape).T[y != ignored]
+    scale = weights / by_position.mean() if weighted else np.ones(9)
     expected = (terms.sum(1) * torch.tensor(scale)).sum() / (y != ignored).sum()
     expected.backward()
 
     scores = model.evaluate(X, y, loss=loss, sample_weight=weights)
     assert scores["loss"] == pytest.approx(expected.item(), 1e-12)
-    if not weighted:
-        assert scores["accuracy"] == pytest.approx(
-            (model.predict(X).argmax(-1) == y)[y != ignored].mean()
-        )
+    is_right = (model.predict(X).argmax(-1) == y)[y != ignored]
+    assert scores["accuracy"] == pytest.approx(np.average(is_right, weights=by_position))
     assert loss(model.predict(X), y, scale)[0] == pytest.approx(expected.item(), 1e-12)
     history = model.fit(X, y, loss=loss, optimizer=nn.SGD(1.0), sample_weight=weights)
     assert history["loss"][0] == pytest.approx(expected.item(), 1e-12)

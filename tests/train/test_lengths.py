@@ -127,3 +127,29 @@ def test_tokens_are_drawn_from_the_softmax():
 def test_a_bad_prompt_is_refused(counter, tokens, message):
     with pytest.raises(ValueError, match=message):
         generate(counter, tokens, 1)
+
+
+def test_weights_on_long_sequences_do_not_lift_the_accuracy_above_one(rng):
+    lengths = rng.integers(1, 6, size=40)
+    X = rng.integers(3, size=(40, 5))
+    y = np.where(np.arange(5) < lengths[:, None], X, -1)
+    model = nn.Sequential([nn.Embedding(3, 3)]).build((5,))
+    model.layers[0].W = np.eye(3)  # right at each position, and with the same loss
+    history = model.fit(
+        X,
+        y,
+        loss=nn.CrossEntropy(ignore_index=-1),
+        optimizer=nn.SGD(0.0),
+        batch_size=40,
+        sample_weight=lengths**2,
+        metrics="accuracy",
+        validation_split=0.25,
+    )
+    assert_allclose(history["accuracy"] + history["val_accuracy"], 1, rtol=1e-6)
+    assert_allclose(history["loss"] + history["val_loss"], np.log(np.e + 2) - 1, rtol=1e-6)
+
+
+def test_targets_that_are_all_ignored_are_refused():
+    X, _ = counting(4)
+    with pytest.raises(ValueError, match="all of y is the ignore_index"):
+        small_gpt().fit(X, np.full_like(X, -1), loss=nn.CrossEntropy(ignore_index=-1))
