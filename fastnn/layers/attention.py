@@ -9,12 +9,13 @@ import numpy as np
 
 from .._checks import below_one, flag, whole_number
 from .._graph.symbol import Shape
+from .._tensors.tensor import Tensor
 from ..functional import gelu, softmax
 from ..initializers import Initializer, check_initializer
 from .dense import Dense
 from .dropout import Dropout
 from .normalization import LayerNorm
-from .ready_made import ReadyMade, checked_mask, require_sequences
+from .ready_made import ReadyMade, as_mask, require_batch_of_sequences, require_sequences
 
 __all__ = ["MultiHeadAttention", "TransformerBlock"]
 
@@ -30,7 +31,8 @@ class MultiHeadAttention(ReadyMade):
 
     In a module, call it as `attention(x, context=None, mask=None)`. Keys and values come from
     `context`, if there is one. `mask` is True for the keys to keep: (batch, keys), or for each
-    query, (batch, queries, keys). A query with no key to see attends to nothing.
+    query, (batch, queries, keys), where batch may be 1. A query with no key to see attends to
+    nothing.
     """
 
     _checks = {
@@ -70,13 +72,20 @@ class MultiHeadAttention(ReadyMade):
     def forward(self, x: Any, context: Any = None, *, mask: Any = None) -> Any:
         """Each position's mixture of the values."""
         context = x if context is None else context
+        require_batch_of_sequences("x", x)
+        require_batch_of_sequences("context (a mask goes by name, as mask=)", context)
+        if self.causal and context.shape[1] != x.shape[1]:
+            raise ValueError(
+                "causal attention needs as many keys as queries, to know which come before; say "
+                "what each query sees with a mask of shape (batch, queries, keys)"
+            )
         Q, K, V = map(self._by_head, (self.query(x), self.key(context), self.value(context)))
         scores = Q @ K.swapaxes(-1, -2) * (1 / math.sqrt(Q.shape[-1]))
 
         sees = np.tri(*scores.shape[2:], dtype=np.bool_) if self.causal else None
         if mask is not None:
-            keep = checked_mask(mask, context)[:, None] if np.ndim(mask) < 3 else mask != 0
-            sees = keep[:, None] if sees is None else keep[:, None] & sees
+            keep = _for_each_query(as_mask(mask), x, context)[:, None]  # the same in every head
+            sees = keep if sees is None else keep & sees
         weights = softmax(scores if sees is None else np.where(sees, scores, NEVER))
         if mask is not None:
             weights = weights * sees
@@ -86,6 +95,22 @@ class MultiHeadAttention(ReadyMade):
     def _by_head(self, x: Any) -> Any:
         """(batch, time, width) becomes (batch, heads, time, width / heads)."""
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+def _for_each_query(mask: Any, x: Any, context: Any) -> Any:
+    """The mask with axes for (batch, queries, keys), of which the first two may have size 1."""
+    batch, queries, keys = *x.shape[:2], context.shape[1]
+    # A fixed (queries, keys) must not pass for (batch, keys) when the two sizes happen to agree.
+    is_fixed = isinstance(x, Tensor) and not isinstance(mask, Tensor)
+    is_by_query = is_fixed and mask.shape == (queries, keys) and (mask != mask[0]).any()
+    if mask.shape[1:] == (keys,) and mask.shape[0] == batch and not is_by_query:
+        return mask[:, None]
+    if mask.shape[1:] in ((queries, keys), (1, keys)):
+        return mask
+    raise ValueError(
+        f"mask must have shape (batch, keys) = {batch, keys} or (batch, queries, keys), not "
+        f"{mask.shape}. For one (queries, keys) that serves every sequence, give mask[None]"
+    )
 
 
 class TransformerBlock(ReadyMade):

@@ -11,7 +11,7 @@ from .._graph.symbol import Shape
 from ..initializers import Initializer, check_initializer
 from ..reference.window import MOST_PIXELS
 from ..regularizers import Regularizer, check_regularizer
-from .ready_made import ReadyMade, checked_mask, require_sequences
+from .ready_made import ReadyMade, checked_mask, require_batch_of_sequences, require_sequences
 
 __all__ = ["Conv1D"]
 
@@ -72,6 +72,7 @@ class Conv1D(ReadyMade):
 
     def forward(self, x: Any, *, mask: Any = None) -> Any:
         """Lays each window's positions side by side, and multiplies."""
+        require_batch_of_sequences("x", x)
         if mask is not None:
             x = np.where(checked_mask(mask, x)[:, :, None], x, 0)
         reach = self.dilation * (self.kernel_size - 1)

@@ -8,6 +8,9 @@ import numpy as np
 
 from .._graph.symbol import Shape
 from .._habits import explaining
+from .._tensors.tensor import Tensor
+from .base import Layer
+from .chain import held_in
 from .module import Module
 
 __all__: list[str] = []  # nothing here is public
@@ -24,6 +27,15 @@ class ReadyMade(Module):
             surplus = " (a layer learns the size of its input from the data)"
             cls.__init__ = explaining(cls.__init__, surplus)  # type: ignore[method-assign]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A misspelt setting would do nothing. A user's subclass may keep what it likes."""
+        is_known = name in self._checks or name in vars(self) or self._find(name)[0]
+        is_ours = type(self).__module__.startswith("fastnn.")
+        if is_ours and not (is_known or any(held_in(value, Layer))):
+            settings = ", ".join(self._checks)
+            raise AttributeError(f"{type(self).__name__} has no setting {name!r}, only {settings}")
+        super().__setattr__(name, value)
+
 
 def require_sequences(shape: Any) -> Shape:
     if not isinstance(shape, tuple) or len(shape) != 2:
@@ -34,9 +46,23 @@ def require_sequences(shape: Any) -> Shape:
     return shape
 
 
+def require_batch_of_sequences(name: str, x: Any) -> None:
+    if np.ndim(x) != 3:
+        raise ValueError(f"{name} must have shape (batch, time, width), not {np.shape(x)}")
+
+
+def as_mask(mask: Any) -> Any:
+    """True where it is not 0. A mask meant for adding to the scores would so be turned around."""
+    if isinstance(mask, Tensor):
+        return mask != 0
+    if (np.asarray(mask) < 0).any():
+        raise ValueError("a mask is True or 1 for what to keep, not 0 and -inf; give mask == 0")
+    return np.asarray(mask) != 0
+
+
 def checked_mask(mask: Any, x: Any) -> Any:
     """True or False for each position of each sequence."""
-    mask = mask if hasattr(mask, "shape") else np.asarray(mask)
+    mask = as_mask(mask)
     if mask.shape != x.shape[:2]:
         raise ValueError(f"mask must have shape (batch, time) = {x.shape[:2]}, not {mask.shape}")
-    return mask != 0
+    return mask

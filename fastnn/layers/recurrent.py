@@ -11,7 +11,7 @@ from .._graph.symbol import Shape
 from ..functional import sigmoid
 from ..initializers import Initializer, check_initializer
 from .dense import Dense
-from .ready_made import ReadyMade, checked_mask, require_sequences
+from .ready_made import ReadyMade, checked_mask, require_batch_of_sequences, require_sequences
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -42,6 +42,7 @@ class Recurrent(ReadyMade):
 
     def forward(self, x: Any, *, mask: Any = None, state: Any = None) -> Any:
         """The last h, or with `return_sequences` every one."""
+        require_batch_of_sequences("x", x)
         inputs = self.input(x)  # for all steps at once
         keep = None if mask is None else checked_mask(mask, x)[:, :, None]
         state, outputs = self._first_state(state, inputs), []

@@ -193,3 +193,77 @@ def test_cross_entropy_over_positions(shape, weighted, ignored, backend, rng):
     history = model.fit(X, y, loss=loss, optimizer=nn.SGD(1.0), sample_weight=weights)
     assert history["loss"][0] == pytest.approx(expected.item(), 1e-12)
     assert_allclose(model.layers[0].W, (W - W.grad).detach(), atol=1e-12)
+
+
+class Calling(nn.Module):
+    def __init__(self, layer, call):
+        self.layer, self.call = layer, call
+
+    def forward(self, x):
+        return self.call(self.layer, x)
+
+
+PAST = np.tri(TIME, dtype=bool)
+
+
+@pytest.mark.parametrize(
+    "mask", [lambda x: PAST[None], lambda x: np.tril(np.ones_like(x @ x.swapaxes(1, 2)))]
+)
+def test_a_mask_for_each_query_can_make_attention_causal(mask, rng):
+    module = Calling(nn.MultiHeadAttention(2), lambda f, x: f(x, mask=mask(x)))
+    masked = nn.Sequential([module], dtype="float64")
+    causal = built(nn.MultiHeadAttention(2, causal=True), "native", False, rng)
+    masked.build((TIME, WIDTH))
+    for name in "query", "key", "value", "output":
+        ours, theirs = getattr(module.layer, name), getattr(causal.layers[0], name)
+        ours.W, ours.b = theirs.W, theirs.b
+    X = rng.normal(size=(BATCH, TIME, WIDTH))
+    assert_allclose(masked.predict(X), causal.predict(X), atol=1e-12)
+    assert not masked._learner.predictor().as_one_batch
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda f, x: f(x, mask=PAST), r"give mask\[None\]"),
+        (lambda f, x: f(x, mask=np.where(PAST, 0, -np.inf)[None]), "not 0 and -inf"),
+        (lambda f, x: f(x, mask=(x[..., 0] > 0)[:, None, None]), "mask must have shape"),
+        (lambda f, x: f(x, mask=x[..., :1] > 0), "mask must have shape"),
+        (lambda f, x: f(x, x[..., 0] > 0), "a mask goes by name"),
+        (lambda f, x: f(x[:, -1:], x), "as many keys as queries"),
+    ],
+)
+def test_attention_refuses_what_it_would_misread(call, message):
+    model = nn.Sequential([Calling(nn.MultiHeadAttention(2, causal=True), call)])
+    with pytest.raises(ValueError, match=message):
+        model.predict(np.ones((TIME, TIME, WIDTH)))
+
+
+EACH_KIND = [
+    lambda: nn.RNN(WIDTH),
+    lambda: nn.Conv1D(2, 3),
+    lambda: nn.MultiHeadAttention(2),
+    lambda: nn.TransformerBlock(2),
+]
+
+
+@pytest.mark.parametrize("make", EACH_KIND)
+def test_one_sequence_is_not_taken_for_a_batch(make):
+    model = nn.Sequential([make()]).build((WIDTH, WIDTH))
+    with pytest.raises(ValueError, match=r"must have shape \(batch, time, width\)"):
+        model.layers[0](np.ones((WIDTH, WIDTH)))
+
+
+@pytest.mark.parametrize("make", EACH_KIND)
+def test_a_misspelt_setting_is_refused(make):
+    with pytest.raises(AttributeError, match="no setting 'casual'"):
+        make().casual = True
+
+
+def test_a_subclass_keeps_attributes_of_its_own():
+    class Named(nn.GRU):
+        pass
+
+    layer = Named(2)
+    layer.name = "reader"
+    assert layer.name == "reader"
