@@ -43,18 +43,22 @@ def _freed(shape: Shape, lengths: set[int]) -> Shape:
 def _lengths_of_sequences(network: Network) -> set[int]:
     """Rows of vectors are sequences, and so are rows that are looked up whole, as ids.
 
-    Any other flat row is taken for a table's, where a column too many is a mistake.
+    So is a flat row as long as what a layer for sequences reads. Any other is taken for a table's,
+    where a column too many is a mistake.
     """
     if network.planned_shape is None:
         return set()
     shapes = [shape for shape in leaves(network.planned_shape) if shape]
-    if any(layer._takes_sequences for layer in network.all_layers):
-        return {shape[0] for shape in shapes}
-    if any(isinstance(layer, Conv2D | Pooling) for layer in network.all_layers):
+    readers = [layer for layer in network.all_layers if layer._takes_sequences]
+    if readers and len(shapes) == 1:
+        return {shapes[0][0]}
+    if not readers and any(isinstance(layer, Conv2D | Pooling) for layer in network.all_layers):
         return set()
     graph, x, _ = _recorded(network, network.planned_shape, network.planned_rows)
     ids = {node.inputs[0].root for node in graph.nodes if node.op is check_indices}  # type: ignore[union-attr]
-    return {s.shape[1] for s in leaves(x) if len(s.shape) > 2 or (len(s.shape) == 2 and s in ids)}
+    given = [s for s in leaves(x) if len(s.shape) > 2 or (len(s.shape) == 2 and s in ids)]
+    read = [layer.input_shape for layer in readers if layer.input_shape]
+    return {s.shape[1] for s in given} | {shape[0] for shape in read}
 
 
 def outputs_for(network: Network, shape: Shapes, rows: int = TRIAL_ROWS) -> Any:

@@ -153,3 +153,17 @@ def test_targets_that_are_all_ignored_are_refused():
     X, _ = counting(4)
     with pytest.raises(ValueError, match="all of y is the ignore_index"):
         small_gpt().fit(X, np.full_like(X, -1), loss=nn.CrossEntropy(ignore_index=-1))
+
+
+def test_a_table_beside_a_sequence_keeps_its_width():
+    class Both(nn.Module):
+        def __init__(self):
+            self.read = nn.GRU(2)
+
+        def forward(self, x):
+            return self.read(x["series"][..., None]) + x["table"][:, -2:]
+
+    model = nn.Sequential([Both()]).build({"series": (5,), "table": (3,)})
+    assert model.predict({"series": np.ones((2, 7)), "table": np.ones((2, 3))}).shape == (2, 2)
+    with pytest.raises(ValueError, match=r"X\['table'\] has rows of shape \(4,\)"):
+        model.predict({"series": np.ones((2, 5)), "table": np.ones((2, 4))})
