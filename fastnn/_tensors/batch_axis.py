@@ -6,6 +6,8 @@ has a fixed number of rows, so it pins the graph to this size of batch.
 
 from __future__ import annotations
 
+from itertools import permutations
+
 import numpy as np
 
 from .._graph.graph import current_graph
@@ -69,6 +71,13 @@ def aligned(*operands: Symbol, own_axes: int = 0) -> list[Symbol]:
 def _refuse_crossing(operands: tuple[Symbol, ...]) -> None:
     """It is a slip, unless the column was made by adding an axis, as in v[:, None] - v."""
     batches, makers = [x for x in operands if x.batched], current_graph().makers
+    for x, other in permutations(batches, 2):
+        is_added = x in makers and makers[x].op is reshape
+        if len(x.shape) > 2 and x.shape == (*other.shape, 1) and not is_added:
+            raise CrossedRows(
+                f"shapes {x.shape} and {other.shape} would broadcast the rows of one along the "
+                "positions of the other. Use first[..., 0] or second[..., None]"
+            )
     columns = [x for x in batches if x.shape[1:] == (1,)]
     is_meant = all(x in makers and makers[x].op is reshape for x in columns)
     if not is_meant and any(len(x.shape) == 1 for x in batches):

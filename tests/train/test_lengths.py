@@ -167,3 +167,11 @@ def test_a_table_beside_a_sequence_keeps_its_width():
     assert model.predict({"series": np.ones((2, 7)), "table": np.ones((2, 3))}).shape == (2, 2)
     with pytest.raises(ValueError, match=r"X\['table'\] has rows of shape \(4,\)"):
         model.predict({"series": np.ones((2, 5)), "table": np.ones((2, 4))})
+
+
+def test_a_row_loss_does_not_cross_rows_with_as_many_positions():
+    loss = nn.RowLoss(lambda out, y: ((out - y) ** 2).mean(axis=(1, 2)))
+    with pytest.raises(ValueError, match="rows of one along the positions of the other"):
+        nn.Sequential([nn.Dense(1)]).fit(
+            np.ones((8, 4, 2)), np.ones((8, 4)), loss=loss, batch_size=4
+        )
