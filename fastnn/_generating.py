@@ -32,9 +32,10 @@ def generate(
     prompt = np.asarray(tokens)
     if prompt.dtype.kind not in "iuf" or prompt.ndim not in (1, 2) or not prompt.size:
         raise ValueError("tokens must be at least one id, in a sequence or a batch of sequences")
-    if not np.array_equal(prompt, np.floor(prompt)):
+    if not (np.isfinite(prompt).all() and np.array_equal(prompt, np.floor(prompt))):
         raise ValueError("tokens must be whole numbers")
-    if not isinstance(model.input_shape, tuple) or len(model.input_shape) != 1:
+    shape = model.input_shape if isinstance(model, Sequential) else None
+    if not isinstance(shape, tuple) or len(shape) != 1:
         raise ValueError("generate needs a built model that takes rows of ids")
 
     length = prompt.shape[-1]
@@ -52,7 +53,7 @@ def _next_logits(model: Sequential, text: np.ndarray) -> np.ndarray:
         # It cannot see ahead, so filling the window up saves compiling it for every length.
         last, window = window.shape[1] - 1, np.pad(window, [(0, 0), (0, context - window.shape[1])])
     logits = model.predict(window)
-    if isinstance(logits, dict) or logits.ndim not in (2, 3):
+    if isinstance(logits, dict) or logits.ndim not in (2, 3) or logits.shape[-1] == 1:
         raise ValueError("generate needs logits of shape (batch, time, tokens) or (batch, tokens)")
     return (logits[:, last] if logits.ndim == 3 else logits).astype(np.float64)
 

@@ -185,6 +185,11 @@ class CrossEntropy(BuiltInLoss):
                 y = Source(np.where(labels == self.ignore_index, 0, labels))
             purpose = f" as class labels for a model with {classes} outputs"
             return check_range(name, y, dtype, 0, classes - 1, purpose=purpose, whole=True)
+        if len(outputs) > 1 and y.shape not in ((), outputs):
+            raise ValueError(
+                f"{name} has shape {(y.rows, *y.shape)}, but cross_entropy needs a label for each "
+                f"position of the model's output, of shape {(y.rows, *outputs[:-1])}"
+            )
         super()._check_targets(name, y, outputs, dtype)
         for first, chunk in y.chunks():
             if len(wrong := np.argwhere(abs(chunk.sum(axis=-1, dtype=float) - 1) > 1e-2)):

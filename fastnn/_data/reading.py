@@ -141,7 +141,8 @@ def as_inputs(name: str, X: Any, shape: Any, names: Any = None) -> Source:
         return source
     if len(shape) == len(source.shape) == 1:
         raise ValueError(f"{name} has {source.shape[0]} columns, but the model expects {shape[0]}")
-    hint = CHANNELS_LAST if (*source.shape[1:], source.shape[0]) == shape else ""
+    advice = CHANNELS_LAST if len(shape) > 2 else TIME_FIRST
+    hint = advice if (*source.shape[1:], source.shape[0]) == shape else ""
     raise ValueError(
         f"{name} has rows of shape {source.shape}, but the model expects {shape}{hint}"
     )
@@ -159,6 +160,7 @@ def _dict_of_shapes(name: str, X: Any, shapes: dict[str, Any], names: Any) -> So
 
 
 CHANNELS_LAST = "; these look channels first, and fastnn is channels last: X.transpose(0, 2, 3, 1)"
+TIME_FIRST = "; a sequence is (time, width) here, so try X.swapaxes(1, 2)"
 
 
 def looks_channels_first(shape: tuple[int, ...], insisted: bool) -> bool:

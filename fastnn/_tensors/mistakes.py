@@ -2,7 +2,7 @@
 
 from typing import Any
 
-ONCE = "forward is recorded once, before a tensor has any values"
+ONCE = "code that is differentiated is recorded once, before a tensor has any values"
 
 BRANCHING = (
     f"a tensor is neither True nor False: {ONCE}. In place of `if`, `and`, `or`, max and min, use "
@@ -10,7 +10,7 @@ BRANCHING = (
 )
 AS_NUMBER = (
     f"a tensor cannot become a Python number: {ONCE}. Keep it a tensor, and use NumPy's functions "
-    "in place of math's. To see values, use model.trace, or call the module on a plain array"
+    "in place of math's. To see values, use model.trace, or run the code on plain arrays"
 )
 AS_INDEX = (
     f"a tensor cannot index a list, bound a slice or be a size: {ONCE}. To look rows up, use "
@@ -39,7 +39,7 @@ CHANGED_THROUGH_A_VIEW = (
     "which cannot be recorded. Write a = a + b in place of a += b"
 )
 FROM_ANOTHER_RECORDING = (
-    "this tensor is left over from an earlier recording of forward, and has no values. Keep what "
+    "this tensor is left over from an earlier recording, and has no values. Keep what "
     "must last with add_state, and return what you want to see"
 )
 MASK_AS_INDEX = (

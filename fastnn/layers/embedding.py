@@ -57,8 +57,8 @@ class Embedding(BuiltIn):
 
     def _formula(self, ids: Symbol, recording: Recording) -> Symbol:
         message = (
-            f"index {{}} is out of range: {self!r} takes whole numbers from 0 to {self.count - 1}. "
-            "Number the ids from 0, or give it a larger count"
+            f"{{}} is no id for {self!r}, which takes whole numbers from 0 to {self.count - 1}. "
+            "Number the ids from 0 without scaling them, and count them all"
         )
         valid = checked(ids, self.count, IndexError, message)
         return look_up(recording.parameter(self, "W"), valid, axis=0)

@@ -101,3 +101,9 @@ def test_a_layer_with_only_one_derivative_is_named(layer, name):
 
     with pytest.raises(TypeError, match=name):
         model_of(slope, inner=layer()).fit(X, y, loss="mse")
+
+
+def test_a_branch_is_refused_without_a_word_of_forward():
+    with pytest.raises(TypeError, match="np.where") as error:
+        nn.grad(lambda x: x if x > 0 else -x)(1.0)
+    assert "forward" not in str(error.value)

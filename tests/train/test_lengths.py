@@ -63,6 +63,7 @@ class TwoColumns(nn.Module):
         ([TwoColumns()], (2,), (3,), "3 columns, but the model expects 2"),
         ([nn.Embedding(11, 2), nn.Flatten(), nn.Dense(2)], (4,), (5,), "cannot take this length"),
         ([nn.LSTM(2)], (4, 3), (4, 2), r"rows of shape \(4, 2\), but the model expects \(4, 3\)"),
+        ([nn.Conv1D(2, 1)], (4, 3), (3, 4), r"X.swapaxes\(1, 2\)"),
         (small_gpt().layers, (8,), (9,), "up to its context of 8"),
     ],
 )
@@ -122,7 +123,8 @@ def test_tokens_are_drawn_from_the_softmax():
 
 
 @pytest.mark.parametrize(
-    ("tokens", "message"), [([], "at least one id"), ("ab", "at least one id"), ([0.5], "whole")]
+    ("tokens", "message"),
+    [([], "at least one id"), ("ab", "at least one id"), ([0.5], "whole"), ([np.inf], "whole")],
 )
 def test_a_bad_prompt_is_refused(counter, tokens, message):
     with pytest.raises(ValueError, match=message):
@@ -175,3 +177,21 @@ def test_a_row_loss_does_not_cross_rows_with_as_many_positions():
         nn.Sequential([nn.Dense(1)]).fit(
             np.ones((8, 4, 2)), np.ones((8, 4)), loss=loss, batch_size=4
         )
+
+
+def test_generation_needs_a_model_with_a_logit_for_each_token(counter):
+    with pytest.raises(ValueError, match="needs a built model"):
+        generate(counter.layers[0], [1], 1)
+    with pytest.raises(ValueError, match="needs logits"):
+        generate(nn.Sequential([nn.Embedding(2, 1)]).build((3,)), [1], 1)
+
+
+def test_labels_of_another_length_are_told_the_right_shape():
+    X, y = counting(4)
+    with pytest.raises(ValueError, match=r"a label for each position .* \(4, 8\)"):
+        small_gpt().fit(X, y[:, 1:], loss="cross_entropy")
+
+
+def test_a_fraction_is_no_id():
+    with pytest.raises(IndexError, match="0.5 is no id .* whole numbers from 0 to 2"):
+        nn.Sequential([nn.Embedding(3, 2)]).predict([[0.5]])
