@@ -99,7 +99,7 @@ class MultiHeadAttention(ReadyMade):
 
 def _for_each_query(mask: Any, x: Any, context: Any) -> Any:
     """The mask with axes for (batch, queries, keys), of which the first two may have size 1."""
-    batch, queries, keys = *x.shape[:2], context.shape[1]
+    batch, queries, keys = x.shape[0], x.shape[1], context.shape[1]
     # A fixed (queries, keys) must not pass for (batch, keys) when the two sizes happen to agree.
     is_fixed = isinstance(x, Tensor) and not isinstance(mask, Tensor)
     is_by_query = is_fixed and mask.shape == (queries, keys) and (mask != mask[0]).any()
