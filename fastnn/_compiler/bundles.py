@@ -62,6 +62,8 @@ def _can_be_bundled(plan: Planner, node: Node) -> bool:
         return node.op not in LOWERINGS
     if any(len(shape) != 2 or shape[0] != plan.graph.rows for shape in shapes):
         return False
+    if node.op is dense.dense_backward and not node.operands()["W"].transposed:
+        return False  # the copy from `transposed_once`, which these kernels would misread
     are_alike = len(shapes) == len(operands) and len(set(shapes)) == 1
     return node.op in (*LOWERINGS, batches.gather_in_python) or (node.op.elementwise and are_alike)
 

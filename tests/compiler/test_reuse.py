@@ -56,3 +56,23 @@ def test_the_rewrites_take_place():
     assert calls["relay", "transpose_matrix"] == calls["transpose", "transpose_matrix"] == 1
     assert calls["subtract", "subtract_each"] == 1  # which `var` states again
     assert not calls["broadcast", "read_view"]
+
+
+@pytest.mark.parametrize("width", [3, 16])
+def test_a_frozen_layer_used_again_and_again_in_a_narrow_network(width):
+    class Residual(nn.Module):
+        def __init__(self):
+            self.dense = nn.Dense(width, trainable=False)
+
+        def forward(self, x):
+            for _ in range(3):
+                x = x + np.tanh(self.dense(x))
+            return x
+
+    def fitted(backend):
+        layers = [nn.Dense(width), Residual()]
+        model = nn.Sequential(layers, seed=0, dtype="float64", backend=backend)
+        model.fit(*data((400, width)), loss="mse", optimizer=nn.SGD(0.1), batch_size=None)
+        return state(model)
+
+    assert_allclose(fitted("native"), fitted("numpy"), atol=1e-12)
