@@ -16,6 +16,7 @@ BENCHMARKS = (
     "bias_variance",
     "inference",
     "memory",
+    "sparse",
     "release",
 )
 

@@ -63,6 +63,23 @@ class NativeRunner(Runner):
         useful = self._useful(max(len(X), FEW_ROWS))
         return call_at_best_pace(useful, (self.work, len(X)), self.plan.predict, X, out)
 
+    def predict_rows(self, bindings: Any, rows: slice | np.ndarray, out: np.ndarray) -> bool:
+        """The same for any number of rows of a source that the kernels read themselves."""
+        start, subset = (rows.start, []) if isinstance(rows, slice) else (0, [("subset", rows)])
+        try:
+            for place, array in (*bindings, *subset):
+                self.plan.bind(FACTS.PLACES[place], array)
+            for first in range(0, len(out), self.graph.rows):
+                chunk, table = out[first : first + self.graph.rows], steps.new_table(1)
+                table[0, steps.START], table[0, steps.ROWS] = start + first, len(chunk)
+                self.plan.bind(FACTS.PLACES["outputs"], chunk)
+                self.run(table)
+                if table[0, steps.LOSS] != 0:
+                    return False
+        finally:
+            self.plan.unbind()
+        return True
+
     def _useful(self, rows: int) -> float:
         return self.program.useful_threads * rows / self.graph.rows
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._graph.graph import PAUSE, Graph, Node
 from . import layout, teams
 from .bundles import bundle_if_narrow
 from .encoding import encode
+from .flow import rewritten
 from .fusion import fused
 from .planner import Planner
 from .schedule import Stage
+from .sparse_input import read_by_entries
 from .threads import most_threads
 
 
@@ -66,6 +69,9 @@ def compile_step(graph: Graph) -> Program:
     lowerings = bundle_if_narrow(plan, nodes)
     if not lowerings:
         plan.consider_splitting_input(nodes)
+        # Last, so that every decision which shows in the bits is that for a dense input.
+        if graph.sparse_input and not graph.keep_all:
+            nodes = rewritten(nodes, kept, partial(read_by_entries, X=graph.sparse_input))
     for symbol in kept:  # some only Python uses
         plan.matrix(symbol)
 

@@ -11,6 +11,7 @@ import numpy as np
 from .dicts import is_dict, is_frame, known_keys_first, with_keys
 from .finite import is_surely_finite
 from .sources import READABLE, ColumnSource, DictSource, Source, SparseSource
+from .sparse import as_sparse
 
 MOST_ROWS = 2**31 - 1  # the shuffle counts in 32 bits
 SMALL = 2**21  # elements; up to here, converting a copy is cheaper than converting each batch
@@ -27,7 +28,7 @@ def as_rows(name: str, data: Any, names: Any = None) -> Source:
     if is_dict(data):
         return _dict(name, data, names)
     if hasattr(data, "tocsr"):
-        source = _sparse(name, data)
+        source = as_sparse(name, data)
     elif is_frame(data):
         source = _table(name, data, None if isinstance(names, dict) else names)
     else:
@@ -106,23 +107,6 @@ def _table(name: str, frame: Any, wanted: tuple[str, ...] | None) -> Source:
     source = Source(np.asarray(frame)) if is_one_array else ColumnSource(columns)
     source.names = tuple(names[i] for i in taken)
     return source
-
-
-def _sparse(name: str, matrix: Any) -> Source:
-    matrix = matrix.tocsr()
-    if matrix.ndim != 2 or matrix.dtype.kind not in NUMERIC:
-        raise ValueError(f"a sparse {name} must be a matrix of real numbers")
-    starts, columns = matrix.indptr, matrix.indices
-    if (
-        len(starts) != matrix.shape[0] + 1
-        or {starts.dtype.str[1:], columns.dtype.str[1:]} - {"i4", "i8"}
-        or starts[0] != 0
-        or starts[-1] > min(len(columns), len(matrix.data))
-        or np.any(starts[1:] < starts[:-1])
-        or not 0 <= columns.min(initial=0) <= columns.max(initial=0) < max(1, matrix.shape[1])
-    ):
-        raise ValueError(f"the sparse matrix {name} is damaged: its indices do not fit its shape")
-    return SparseSource(matrix)
 
 
 def as_inputs(name: str, X: Any, shape: Any, names: Any = None) -> Source:

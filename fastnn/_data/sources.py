@@ -81,6 +81,17 @@ class SparseSource(Source):
         return list(parts.items()) if readable and place == "inputs" else None
 
 
+class FewEntries(SparseSource):
+    """So sparse that a dense layer gains by reading only the entries, which are in order."""
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix)
+        self._bindings = super().bindings("inputs")  # the arrays that were checked
+
+    def bindings(self, place: str) -> list[tuple[str, np.ndarray]] | None:
+        return self._bindings if place == "inputs" else None
+
+
 class ColumnSource(Source):
     """Rows of a table whose columns are separate arrays, as in a DataFrame of mixed types."""
 
@@ -126,6 +137,7 @@ class Dataset:
     ) -> None:
         self.inputs, self.targets, self.weights, self.subset = inputs, targets, weights, subset
         self.rows = inputs.rows if subset is None else len(subset)
+        self.has_few_entries = isinstance(inputs, FewEntries)
         # Where the kernels find each array: in the place of its role, or in one for dicts' parts.
         self.places: dict[str, Tree[str]] = {}
         self._sources: dict[str, Source] = {}
@@ -151,8 +163,13 @@ class Dataset:
     def checksum(self) -> int:
         """Of some rows from all over, which is enough to tell data sets apart."""
         rows = np.linspace(0, self.rows - 1, min(self.rows, 32)).astype(int)
-        parts = (np.asarray(part, np.float32) for part in self.take(rows, self.sources()).values())
-        return zlib.crc32(b"".join(part.tobytes() for part in parts), self.rows)
+        checksum = self.rows
+        for place, source in self.sources().items():
+            count = max(1, CHUNK_ELEMENTS // math.prod(source.shape))  # a sparse row may be huge
+            for first in range(0, len(rows), count):
+                values = self.take(rows[first : first + count], [place])[place]
+                checksum = zlib.crc32(np.ascontiguousarray(values, np.float32).data, checksum)
+        return checksum
 
     def sources(self) -> dict[str, Source]:
         """Each array, by its place."""

@@ -41,6 +41,7 @@ class Graph:
         self.kept: set[Symbol] = set()
         self.keep_all = keep_all
         self.is_pinned = False  # whether it is only right for a batch of exactly `rows`
+        self.sparse_input: Symbol | None = None  # a batch whose rows will have few entries
         self.makers: dict[Symbol | None, Node] = {}  # by a node's first output
         self.constants: dict[tuple, Symbol] = {}
         self.complaints: list[Any] = []  # see _ops/lookups.py

@@ -8,7 +8,7 @@ cdef enum:  # places in `Context.sources`
     PARTS  # the arrays of a dict come from here on
     SOURCES = PARTS + 32
 
-PLACES = dict(inputs=INPUTS, targets=TARGETS, weights=WEIGHTS, subset=SUBSET,
+PLACES = dict(inputs=INPUTS, targets=TARGETS, weights=WEIGHTS, outputs=OUTPUTS, subset=SUBSET,
               sparse_columns=SPARSE_COLUMNS, sparse_starts=SPARSE_STARTS)
 PLACES.update({f"part {i}": PARTS + i for i in range(SOURCES - PARTS)})
 
@@ -16,6 +16,9 @@ cdef enum:
     SHORT_ROW_BYTES = 256
     HEAD_BYTES = 4096  # of a row are prefetched; the CPU's own prefetcher follows on
     LINES_AHEAD = 128
+
+cdef struct Span:  # of the entries in a sparse matrix's row
+    Py_ssize_t first, end
 
 ctypedef fused stored:
     float
@@ -145,17 +148,22 @@ cdef void prefetch_sparse_rows(const Source* sources, Matrix picked) noexcept no
         prefetch_item(&sources[INPUTS], first)
 
 
+cdef inline Span entries_of(Py_ssize_t number, const Source* sources) noexcept nogil:
+    """The indices were checked, but they are the caller's and may have changed since."""
+    cdef Py_ssize_t count = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
+    return Span(max(0, integer_at(&sources[SPARSE_STARTS], number)),
+                min(count, integer_at(&sources[SPARSE_STARTS], number + 1)))
+
+
 cdef void gather_sparse(const stored* data, const Source* sources, Matrix picked, Matrix out,
                         Py_ssize_t first_column) noexcept nogil:
-    cdef Py_ssize_t i, entry, column, number
-    cdef Py_ssize_t entries = min(sources[INPUTS].rows, sources[SPARSE_COLUMNS].rows)
+    cdef Py_ssize_t i, entry, column
+    cdef Span entries
     prefetch_sparse_rows(sources, picked)
     clear(out)
     for i in range(out.rows):
-        number = row_number(picked, i)
-        # The indices were checked, but they are the caller's and may have changed since.
-        for entry in range(max(0, integer_at(&sources[SPARSE_STARTS], number)),
-                           min(entries, integer_at(&sources[SPARSE_STARTS], number + 1))):
+        entries = entries_of(row_number(picked, i), sources)
+        for entry in range(entries.first, entries.end):
             column = integer_at(&sources[SPARSE_COLUMNS], entry) - first_column
             if 0 <= column < out.columns:
                 cell(out, i, column)[0] += <real>data[entry]

@@ -76,15 +76,21 @@ def lower_backward(
         split = DA_BY_INPUTS[W.transposed] if plan.shares_columns(dA) else DA_BY_SAMPLES
         plan.add(split, dZ, A if relu_slope else None, W, dA, work=work, **settings)
     if dW:
-        # With no dA to compute, weights shared out as in the forward pass never leave their core.
-        as_in_forward = not dA and A not in plan.split_inputs and plan.shares_columns(dZ)
-        by_columns = dW.rows < dW.columns / 4 or as_in_forward
+        by_columns = shares_weight_columns(plan, dZ, A, dA, dW)
         if by_columns:
             plan.updated_by_columns.add(dW)
         factors = (A, dZ) if W.transposed else (dZ, A)
         plan.add(DW_BY_COLUMNS if by_columns else DW_BY_ROWS, *factors, dW, onto=False, work=work)
     if db:
         plan.column_sums(dZ, db)
+
+
+def shares_weight_columns(
+    plan: Planner, dZ: Matrix, A: Matrix, dA: Matrix | None, dW: Matrix
+) -> bool:
+    # With no dA to compute, weights shared out as in the forward pass never leave their core.
+    as_in_forward = not dA and A not in plan.split_inputs and plan.shares_columns(dZ)
+    return dW.rows < dW.columns / 4 or as_in_forward
 
 
 def _wanted_gradients(

@@ -24,6 +24,8 @@ SGD, RMSPROP, ADAM = map(by_rows_or_columns, ("sgd_update", "rmsprop_update", "a
 
 def _magnitudes(plan: Planner, W: Matrix, l1: float, l2: float, by_columns: bool) -> Matrix:
     sums = plan.temporary(1, W.columns) if by_columns else plan.temporary(W.rows, 1)
+    if not by_columns:
+        sums.stride = 1  # with padding, they would be as large as a narrow W
     plan.add(MAGNITUDES[by_columns], W, sums, l1=l1, l2=l2, by_rows=not by_columns)
     return sums
 

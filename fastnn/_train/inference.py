@@ -12,7 +12,7 @@ import numpy as np
 
 from .._compiler.native import NativeRunner
 from .._data.reading import check_range
-from .._data.sources import READABLE, Dataset, Source
+from .._data.sources import READABLE, Dataset, FewEntries, Source
 from .._graph import steps
 from .._graph.graph import Node
 from .._graph.symbol import is_batch
@@ -56,6 +56,7 @@ class Predictor:
         # Runners not in use. A few rows get a graph of their own, split by columns.
         self.idle: list[Any] = []
         self.idle_for_few: list[NativeRunner] = []
+        self.idle_for_sparse: list[NativeRunner] = []
         # These are settled by the first graph, which a module may only give for the right size.
         self.first_graph: Recording | None = None
         self.native = self.as_one_batch = False
@@ -105,6 +106,8 @@ class Predictor:
 
     def _predict(self, source: Source, as_given: bool) -> Any:
         size, out = self._chunk_rows(source.rows), self._room(source.rows)
+        if self._run_on_entries(source, slice(0, source.rows), out, "X"):
+            return out
         for first in range(0, source.rows, size):
             rows = slice(first, first + size)
             self._run(source, rows, each(itemgetter(rows), out), "X", first, as_given)
@@ -159,6 +162,8 @@ class Predictor:
     def _run(
         self, source: Source, rows: Any, out: Any, name: str, first: int, as_given: bool = False
     ) -> None:
+        if self._run_on_entries(source, rows, out, name):
+            return
         X, blamed = each(self._readable, source.take(rows)), None
         if self.native and self._run_natively(X.reshape(len(X), -1).view(X.dtype.type), out):
             return
@@ -207,10 +212,26 @@ class Predictor:
         idle.append(runner)
         return finite
 
-    def _record_natively(self, rows: int) -> NativeRunner:
+    def _run_on_entries(self, source: Source, rows: Any, out: np.ndarray, name: str) -> bool:
+        """Whether that gave the outputs. If they are not finite, the dense way will say why."""
+        if not (self.native and isinstance(source, FewEntries)):
+            return False
+        try:
+            runner = self.idle_for_sparse.pop()
+        except IndexError:
+            longer = _rows_in_a_sparse_chunk(self._record_natively(self.rows, sparse=True))
+            runner = self._record_natively(longer, sparse=True)
+        finite = runner.predict_rows(source.bindings("inputs"), rows, out)
+        self.idle_for_sparse.append(runner)
+        if not finite:
+            check_range(name, source, self.network.dtype)
+        return finite
+
+    def _record_natively(self, rows: int, sparse: bool = False) -> NativeRunner:
         with self.network.recording(rows, training=False) as graph:
             shapes = {"inputs": graph.batch(self.input_shape)}
             x = batches.gather(shapes=shapes, rows=rows, shuffle_seed=None)
+            graph.sparse_input = x if sparse else None
             batches.check_finite(x, scale=1.0)
             out: Any = graph.forward(self.network.layers, x)
             batches.check_finite(out, scale=1.0)
@@ -273,3 +294,11 @@ def _rows_in_a_chunk(graph: Recording, nodes: list[Node], native: bool) -> int:
     cores = min(os.cpu_count() or 1, 16) if native else 1
     affordable = min(CHUNK_WORK / work, CHUNK_ELEMENTS / elements) * graph.rows
     return int(max(cores, min(MOST_ROWS, affordable)))
+
+
+def _rows_in_a_sparse_chunk(runner: NativeRunner) -> int:
+    """Given the plan for a dense chunk's rows, which shows whether they are ever made dense."""
+    rows, matrices = runner.graph.rows, runner.program.plan.temporaries
+    elements = sum(matrix.size(rows) for matrix in matrices if matrix.batched and matrix.uses)
+    affordable = min(CHUNK_WORK / runner.work, CHUNK_ELEMENTS / elements) * rows
+    return int(max(rows, min(MOST_ROWS, affordable)))

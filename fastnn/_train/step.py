@@ -44,6 +44,7 @@ def record_batch(
     gathered = gather(shapes=shapes, rows=data.rows, shuffle_seed=shuffle_seed)
     symbols = dict(zip(shapes, gathered if len(shapes) > 1 else [gathered], strict=True))
     x, y, weights = (each(symbols.get, places.get(r)) for r in ("inputs", "targets", "weights"))
+    graph.sparse_input = x if data.has_few_entries else None
     return x, y, weights
 
 

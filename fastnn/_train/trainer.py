@@ -145,7 +145,8 @@ class Trainer:
     @staticmethod
     def key_for(network: Network, options: FitOptions, data: Dataset) -> tuple:
         shapes = [source.shape for source in data.sources().values()]
-        return network.standing(), options, data.rows, data.places, shapes, data.bindings is None
+        reading = data.bindings is None, data.has_few_entries
+        return network.standing(), options, data.rows, data.places, shapes, reading
 
     def is_outdated(self) -> bool:
         return any(graph.is_outdated() for graph in self.graphs)

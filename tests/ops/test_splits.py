@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from model_helpers import state, threads
 from op_cases import DIRECT, DTYPES, LOWERED, assert_same_bits, direct_call, draw, in_a_graph
+from scipy.sparse import csr_array
 from tensor_helpers import model_of
 
 import fastnn as nn
@@ -27,6 +28,9 @@ NETWORKS = {
     "bundles": (lambda: [nn.Dense(7), nn.ReLU()], (3,), 600),
     "a wide input": (lambda: [nn.Dense(40), nn.Tanh()], (700,), 50),
     "many images": (lambda: [nn.Conv2D(4, 3), nn.Flatten()], (8, 8, 1), 24),
+    "sparse, by inputs": (lambda: [nn.Dense(40)], (700,), 50),
+    "sparse, by units": (lambda: [nn.Dense(90)], (100,), 50),
+    "sparse, by samples": (lambda: [nn.Dense(9)], (70,), 1200),
 }
 # For the primitives. Each is run on a batch, and on a copy that is no batch.
 ELEMENTWISE = [name for name in PRIMITIVES if f"{name}_each" in KERNELS]
@@ -81,6 +85,8 @@ def trained(name):
     layers, shape, rows = NETWORKS[name]
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(rows + 3, *shape)), rng.integers(3, size=rows + 3)
+    if name.startswith("sparse"):
+        X = csr_array(X * (X > 2))
     model = nn.Sequential([*layers(), nn.Dense(3)], seed=0)
     history = model.fit(X, y, loss="cross_entropy", optimizer=nn.SGD(0.1), batch_size=rows)
     return [state(model), model.predict(X), np.array(history["loss"])]
