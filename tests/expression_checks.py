@@ -8,6 +8,7 @@ from model_helpers import slope, threads
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnn as nn
+from fastnn._graph.trees import named
 
 TOLERANCE = {"float64": 1e-10, "float32": 5e-4}
 
@@ -93,17 +94,22 @@ def _loss(out, y):
 
 def trained(program, order=0, **options):
     """All that two epochs leave behind. Padding that is not zero would show in the penalty."""
-    model, X = program.model(order, **options), {"x": program.X}
+    X, last = program.X, program.X[-program.batches[-1] :]
+    if program.seed % 3 and X.ndim > 1:
+        model = program.model(order, head=[nn.Tanh(), nn.Dense(2)], **options)
+        data = dict(X=X, y=pattern((len(X), 2)), loss="mse")
+    else:
+        model = program.model(order, **options)
+        data, last = dict(X={"x": X}, loss=nn.RowLoss(_loss)), {"x": last}
     history = model.fit(
-        X,
-        loss=nn.RowLoss(_loss),
+        **data,
         optimizer=nn.Adam(0.003, eps=0.01),  # a smaller eps would magnify gradients of rounding
         regularizer=nn.L2(0.1),
         batch_size=program.batches[0],
         epochs=2,
         shuffle=False,  # or the batches would be evened out
     )
-    predictions = model.predict({"x": program.X[-program.batches[-1] :]})
+    predictions = named("out", model.predict(last))
     return model.layers[0].arrays() | predictions | {k: np.array(history[k]) for k in history}
 
 

@@ -157,9 +157,11 @@ class Program:
     def in_numpy(self, x, weights, **functional):
         return self.run(self._plain_names(weights, **functional) | {"x": x})
 
-    def model(self, order=0, **options):
-        model = nn.Sequential([Expression(self, order)], seed=0, **options)
-        model.forward({"x": self.X[: self.batches[0]]})
+    def model(self, order=0, head=(), **options):
+        """With a `head` of further layers, it takes an array in place of a dict."""
+        model = nn.Sequential([Expression(self, order), *head], seed=0, **options)
+        x = self.X[: self.batches[0]]
+        model.forward(x if head else {"x": x})
         for path, array in model.layers[0].arrays().items():
             array[...] = self.weights[path]
         return model
@@ -195,7 +197,11 @@ class Expression(nn.Module):
         return self.program.run(names | {"F": nn.functional, "x": x})
 
     def forward(self, inputs):
-        return self.derivative(inputs["x"], self.order)
+        """One array in gives one array out, which takes other paths through fit and predict."""
+        if isinstance(inputs, dict):
+            return self.derivative(inputs["x"], self.order)
+        outputs = self.derivative(inputs, self.order).values()
+        return np.concatenate([v.reshape(inputs.shape[0], -1) for v in outputs], 1)
 
 
 def weighted(outputs):
