@@ -119,7 +119,8 @@ def _broadcast_by_its_readers(flow: Flow) -> Changes:
     sources = {node.outputs[0]: node.inputs[0] for node in flow.of(broadcast)}
     changes: Changes = {}
     for node in flow.nodes:
-        if node.op in BROADCASTING and not sources.keys().isdisjoint(node.inputs):
+        can_repeat = node.op in BROADCASTING and node.op.lower  # a reference would not
+        if can_repeat and not sources.keys().isdisjoint(node.inputs):
             flow.readers.subtract(node.inputs)
             changes[id(node)] = [
                 node._replace(inputs=tuple(sources.get(x, x) for x in node.inputs))
