@@ -8,7 +8,8 @@ import numpy as np
 
 from .._graph.symbol import Shape
 from .._habits import explaining
-from .._tensors.tensor import Tensor
+from .._tensors.indexing import checked
+from .._tensors.tensor import Tensor, symbol_of
 from .base import Layer
 from .chain import held_in
 from .module import Module
@@ -53,11 +54,15 @@ def require_batch_of_sequences(name: str, x: Any) -> None:
 
 def as_mask(mask: Any) -> Any:
     """True where it is not 0. A mask meant for adding to the scores would so be turned around."""
-    if isinstance(mask, Tensor):
-        return mask != 0
-    if (np.asarray(mask) < 0).any():
-        raise ValueError("a mask is True or 1 for what to keep, not 0 and -inf; give mask == 0")
-    return np.asarray(mask) != 0
+    message = "a mask is True or 1 for what to keep, not 0 and {}; give mask == 0"
+    if not isinstance(mask, Tensor):
+        if (lowest := np.min(mask)) < 0:
+            raise ValueError(message.format(lowest))
+        return np.asarray(mask) != 0
+    if mask.dtype == bool:
+        return mask
+    zeros = checked(symbol_of(np.minimum(mask, 0)), 1, ValueError, message)
+    return mask != Tensor(zeros)
 
 
 def checked_mask(mask: Any, x: Any) -> Any:

@@ -267,3 +267,9 @@ def test_a_subclass_keeps_attributes_of_its_own():
     layer = Named(2)
     layer.name = "reader"
     assert layer.name == "reader"
+
+
+def test_a_mask_for_adding_to_the_scores_is_refused_when_it_comes_with_the_data(backend, rng):
+    model = built(nn.MultiHeadAttention(2), backend, True, rng)
+    with pytest.raises(ValueError, match="not 0 and -10000; give mask == 0"):
+        model.predict({"x": np.ones((BATCH, TIME, WIDTH)), "keep": np.where(KEEP, 0, -1e4)})
