@@ -160,6 +160,10 @@ class Dataset:
         rows = rows if self.subset is None else self.subset[rows]
         return {name: part.take(rows) for name, part in self.sources().items() if name in places}
 
+    def all_rows(self) -> np.ndarray | slice:
+        """The data set's rows, as its sources take them."""
+        return slice(0, self.rows) if self.subset is None else self.subset
+
     def checksum(self) -> int:
         """Of some rows from all over, which is enough to tell data sets apart."""
         rows = np.linspace(0, self.rows - 1, min(self.rows, 32)).astype(int)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from .._data.sources import Dataset
 from ..callbacks import Callback
 from ..history import History
+from ..losses import runs_natively
+from .ahead import Ahead
 from .inference import OutputError
 from .learner import Learner
 from .metrics import Metric, evaluate
@@ -151,20 +153,28 @@ def _run_epochs(
             del history["loss"][-1], history["penalty"][-1]
             raise diverged(history.epochs + 1, str(error)) from None
 
-    watched = bool(metrics or callbacks or validation)
+    def train_and_measure() -> None:
+        count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
+        with trainer.bound(data):
+            trainer.train(count, history, bar.advance)
+        if watched or history.epochs == epochs:
+            settle_statistics()
+        for name, value in measure_or_go_back().items():
+            history[name].append(value)
+
+    watched, ahead = bool(metrics or callbacks or validation), None
+    if watched and epochs > 1 and runs_natively(options.loss) and not users_code_runs:
+        ahead = Ahead(trainer, data, validation, metrics, learner.predictor())
     with closing(ProgressBar(epochs, trainer.batches.total, verbose)) as bar:
         try:
-            while history.epochs < epochs and history.stopped_epoch is None:
+            while (left := epochs - history.epochs) > 0 and history.stopped_epoch is None:
                 has_changed = trainer.key[0] != network.standing()
                 if has_changed or (users_code_runs and trainer.is_outdated()):
-                    trainer = learner.trainer(options, data)
-                count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
-                with trainer.bound(data):
-                    trainer.train(count, history, bar.advance)
-                if watched or history.epochs == epochs:
-                    settle_statistics()
-                for name, value in measure_or_go_back().items():
-                    history[name].append(value)
+                    trainer, ahead = learner.trainer(options, data), None
+                if ahead and ahead.take_epoch(history, left):
+                    bar.advance(trainer.batches.total)
+                else:
+                    train_and_measure()
                 bar.show(history)
                 answers = [callback.on_epoch_end(model, history) for callback in callbacks]
                 if any(answers):

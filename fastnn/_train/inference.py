@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any
 
@@ -200,12 +201,35 @@ class Predictor:
         """A user's layer may mean its infinities, as masked logits for one."""
         return np.isnan(out) if self.ends_in_own_layer else ~np.isfinite(out)
 
-    def _run_natively(self, X: np.ndarray, out: np.ndarray) -> bool:
-        idle, rows = (self.idle_for_few, FEW_ROWS) if len(X) <= FEW_ROWS else (self.idle, self.rows)
+    def is_one_native_call(self, data: Dataset) -> bool:
+        """Whether the kernels can predict all of it at once, with nothing to complain of."""
+        if data.inputs.shape != self.input_shape:
+            return False
+        fits = data.rows <= self._chunk_rows(data.rows)
+        return fits and self.native and not (self.first_graph and self.first_graph.complaints)
+
+    def elements_for(self, data: Dataset) -> int:
+        """In its inputs and outputs."""
+        return data.rows * (math.prod(self.input_shape) + math.prod(self.output_shape))
+
+    @contextmanager
+    def looks(self, data: Dataset, count: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        """A plan, its inputs and room for its outputs, for native code to predict so many times."""
+        X = self._readable(data.inputs.take(data.all_rows()))
+        runner, idle = self._borrow_native(len(X))
+        yield runner.plan, X.reshape(len(X), -1).view(X.dtype.type), self._room(count * len(X))
+        idle.append(runner)
+
+    def _borrow_native(self, count: int) -> tuple[NativeRunner, list[Any]]:
+        """A runner for so many rows, and the list to return it to."""
+        idle, rows = (self.idle_for_few, FEW_ROWS) if count <= FEW_ROWS else (self.idle, self.rows)
         try:
-            runner = idle.pop()
+            return idle.pop(), idle
         except IndexError:
-            runner = self._record_natively(rows)
+            return self._record_natively(rows), idle
+
+    def _run_natively(self, X: np.ndarray, out: np.ndarray) -> bool:
+        runner, idle = self._borrow_native(len(X))
         finite = runner.predict(X, out)
         if runner.graph.complaints:
             runner.graph.raise_complaints()

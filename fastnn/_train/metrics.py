@@ -24,7 +24,8 @@ from ..losses import (
     runs_natively,
 )
 from .inference import Predictor
-from .mixing_losses import batches_for
+from .mixing_losses import Chunks, batches_for
+from .network import Network
 from .outputs import classes_of, gives_probabilities, is_regression
 
 Metric = str | Callable[[np.ndarray, np.ndarray], float]
@@ -120,15 +121,20 @@ def evaluate(
     batch_size: int,
     of: str = "X",
 ) -> dict[str, float]:
-    wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
-    sums = _Sums(
-        wanted, loss, "accuracy" in wanted and gives_probabilities(predictor.network, loss)
-    )
-    total, count, outputs = 0.0, 0, []
-    chunks: Any = predictor.chunks(data, of)
-    with np.errstate(all="ignore"):
-        if isinstance(loss, RowLoss):
+    chunks: Chunks = predictor.chunks(data, of)
+    if isinstance(loss, RowLoss):
+        with np.errstate(all="ignore"):
             chunks = batches_for(loss, chunks, predictor.network, data, min(batch_size, data.rows))
+    return scores_of(chunks, predictor.network, data, loss, metrics)
+
+
+def scores_of(
+    chunks: Chunks, network: Network, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric]
+) -> dict[str, float]:
+    wanted = {metric for metric in metrics.values() if isinstance(metric, str)}
+    sums = _Sums(wanted, loss, "accuracy" in wanted and gives_probabilities(network, loss))
+    total, count, outputs = 0.0, 0, []
+    with np.errstate(all="ignore"):
         for rows, out in chunks:
             y: Any = data.targets and data.targets.take(rows)
             weights = None if data.weights is None else data.weights.take(rows)
@@ -146,9 +152,7 @@ def evaluate(
         scores = {n: sums.metric(m, count) for n, m in metrics.items() if isinstance(m, str)}
     for name, metric in metrics.items():
         if callable(metric):
-            y = data.targets and data.targets.take(
-                slice(None) if data.subset is None else data.subset
-            )
+            y = data.targets and data.targets.take(data.all_rows())
             out = each(lambda *parts: np.concatenate(parts), *outputs)
             scores[name] = float(metric(*_alike(y, out)))
     return {"loss": total / count} | {name: scores[name] for name in metrics}

@@ -76,6 +76,11 @@ def _measurements(
                     yield i, layer.running_mean, layer.running_var
 
 
+def may_have_stale_averages(network: Network) -> bool:
+    draws = network.store.progress.draws
+    return any(_has_unusual_scale(layer, draws) for layer in network.learning_batch_norms())
+
+
 def replace_stale_averages(network: Network, data: Dataset, batch_size: int) -> None:
     layers, store = network.learning_batch_norms(), network.store
     suspects = [_has_unusual_scale(layer, store.progress.draws) for layer in layers]

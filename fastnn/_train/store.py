@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ class Progress:
     rate_scale: float = 1.0
     schedule_start: int = 0  # the step at which the optimizer's built-in schedule began
     missed: tuple[int, ...] = ()  # for each parameter, those of `moment_steps` that it sat out
+
+    def copy(self) -> Progress:
+        return Progress(**vars(self))
 
     def count(self, steps: int, frozen: tuple[bool, ...]) -> None:
         """`frozen` has a flag for each parameter, or is empty if none is frozen."""
@@ -100,11 +103,11 @@ class Store:
             for saved, vector in zip((values, *moments), vectors, strict=True):
                 saved[...] = vector
         states = self.attributes.copy() if attributes else ()
-        return Snapshot(values, moments, replace(self.progress), self.set_aside, states)
+        return Snapshot(values, moments, self.progress.copy(), self.set_aside, states)
 
     def restore(self, snapshot: Snapshot) -> None:
         self.values[...] = snapshot.values
         for moment, saved in zip(self.moments, snapshot.moments, strict=True):
             moment[...] = saved
-        self.progress, self.set_aside = replace(snapshot.progress), snapshot.set_aside
+        self.progress, self.set_aside = snapshot.progress.copy(), snapshot.set_aside
         self.attributes.restore(snapshot.attributes)

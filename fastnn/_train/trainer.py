@@ -167,6 +167,13 @@ class Trainer:
             if not part[-1, steps.DONE]:
                 return
 
+    def can_run_ahead(self) -> bool:
+        """Whether steps that are taken and then undone leave no trace; see ahead.py."""
+        lr = self.options.optimizer.lr
+        asks_user = callable(lr) and not type(lr).__module__.startswith("fastnn.")
+        in_one_piece = len(self.runner.pieces) == 1 and not (self.in_python or self.runners)
+        return in_one_piece and not (asks_user or self.graphs[0].complaints)
+
     def epochs_at_a_time(self) -> int:
         if self.in_python:
             return 1
@@ -197,12 +204,18 @@ class Trainer:
                 store.restore(self.snapshot)
             raise
         finally:
-            finished = store.progress.epochs - first_epoch
-            loss, penalty = results.reshape(2, epochs, batches.total)[:, :finished]
-            totals = loss[:, : batches.leading].sum(axis=1) * batches.size
-            totals += loss[:, batches.leading :].sum(axis=1) * batches.later_size
-            history["loss"] += (totals / self.rows).tolist()
-            history["penalty"] += (penalty.sum(axis=1) / batches.total).tolist()
+            means = self.means_by_epoch(results, store.progress.epochs - first_epoch)
+            history["loss"] += means["loss"]
+            history["penalty"] += means["penalty"]
+
+    def means_by_epoch(self, results: np.ndarray, epochs: int) -> dict[str, list[float]]:
+        """For the first so many, from a row of the steps' losses and one of their penalties."""
+        batches = self.batches
+        loss, penalty = results.reshape(2, -1, batches.total)[:, :epochs]
+        totals = loss[:, : batches.leading].sum(axis=1) * batches.size
+        totals += loss[:, batches.leading :].sum(axis=1) * batches.later_size
+        penalties = penalty.sum(axis=1) / batches.total
+        return {"loss": (totals / self.rows).tolist(), "penalty": penalties.tolist()}
 
     def _run(self, results: np.ndarray, on_steps: Callable[[int], Any]) -> bool:
         """Runs a step for each column of `results`, and says whether everything stayed finite."""
@@ -210,7 +223,7 @@ class Trainer:
         progress = self.network.store.progress
         first_epoch, done = progress.epochs, 0
         while done < results.shape[1]:
-            table = self._table(first_epoch, done, min(self.burst, results.shape[1] - done))
+            table = self.table(first_epoch, done, min(self.burst, results.shape[1] - done))
             started = time.perf_counter()
             try:
                 self._replay(table)
@@ -230,11 +243,11 @@ class Trainer:
 
     def idle_step(self) -> np.ndarray:
         """A table of one step that does all the work, but moves no weight."""
-        table = self._table(0, 0, 1)
+        table = self.table(0, 0, 1)
         table[:, steps.RATE] = 0
         return table
 
-    def _table(self, first_epoch: int, first_step: int, count: int) -> np.ndarray:
+    def table(self, first_epoch: int, first_step: int, count: int) -> np.ndarray:
         progress = self.network.store.progress
         table, ahead = steps.new_table(count), np.arange(count)
         epoch, batch = np.divmod(first_step + ahead, self.batches.total)
