@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import _habits, layers, reference
 from ._compiler.threads import get_num_threads, set_num_threads
 from ._config import show_config
+from ._many import fit_many
 from ._tensors.differentiation import grad, value_and_grad
 from ._tensors.tensor import Tensor
 from ._train.trainer import DivergenceError
@@ -71,6 +72,7 @@ __all__ = [
     "Xavier",
     "Zeros",
     "check_gradients",
+    "fit_many",
     "from_torch",
     "get_num_threads",
     "grad",

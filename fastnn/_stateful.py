@@ -62,6 +62,10 @@ class Stateful:
         self._network.guard.allow_change("the model")
         self._network.store.restore(snapshot)
 
+    def forget_plans(self) -> None:
+        """Frees the memory of `fit`'s and `predict`'s programs, which are made again on demand."""
+        self._learner.forget_plans()
+
     def planned_output(self, input_shape: Any, rows: int = TRIAL_ROWS) -> Any:
         """The shape of a row of output, without making any weights."""
         return self._network.plan(input_shape, rows)

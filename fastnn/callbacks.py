@@ -21,6 +21,8 @@ class Callback:
     They may predict, evaluate, save, and change weights or layers' settings.
     """
 
+    _serves_one_model = False  # whether copies of it would get in each other's way
+
     def on_fit_start(self, model: Sequential, history: History) -> None:
         """Called before the first epoch. `history` already has all its keys."""
 

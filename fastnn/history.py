@@ -15,10 +15,12 @@ class History(dict[str, list[float]]):
     inference mode. No loss includes the penalty.
 
     `best_epoch` and `stopped_epoch` count from 1, and are None unless a callback set them.
+    `divergence` is the message of the error that `fit_many` caught for this model, if any.
     """
 
     best_epoch: int | None = None
     stopped_epoch: int | None = None
+    divergence: str | None = None
     _measured_on: tuple[int, ...] = ()  # checksums of the training and any validation rows
 
     @property

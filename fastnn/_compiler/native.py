@@ -9,7 +9,7 @@ import numpy as np
 from .._graph import steps
 from .._graph.graph import Graph
 from .._graph.symbol import Symbol
-from .._native.builds import FACTS
+from .._native.builds import FACTS, build_for
 from .._ops.dense import FEW_ROWS
 from .memory import allocate
 from .pace import at_best_pace, call_at_best_pace
@@ -25,13 +25,18 @@ class NativeRunner(Runner):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.program = program = compile_step(graph)
+        self.program = compile_step(graph)
+        self.encoded = self.program.laid_out()
+        self._set_up(self.encoded, graph)
+
+    def _set_up(self, encoded: tuple, kept_alive: Any) -> None:
+        program, graph = self.program, self.graph
         self.pieces, self.work = program.pieces, program.work
-        stages, calls, shared, own = program.laid_out()
+        stages, calls, shared, own = encoded
         size, purpose = shared + program.most_threads * own, f"a batch of {graph.rows:,} rows"
         self.arena = allocate(size, BYTES, purpose, zeroed=False)
-        threads = program.most_threads
-        self.plan = program.plan.native.Plan(stages, calls, self.arena, shared, threads, graph)
+        native, threads = build_for(graph.dtype.name), program.most_threads
+        self.plan = native.Plan(stages, calls, self.arena, shared, threads, kept_alive)
 
     def _bind(self, data: Any) -> None:
         self.data = data

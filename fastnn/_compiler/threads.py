@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from contextvars import ContextVar
 from functools import cache
 
 from .._checks import whole_number
@@ -13,6 +14,7 @@ _requested: int | None = None
 # Tests set this to run even the smallest job on exactly that many threads; or, if it is negative,
 # on one thread that plays so many in reverse order.
 forced: int | None = None
+one_for_each_job = ContextVar("one_for_each_job", default=False)  # where jobs fill the cores
 
 
 def set_num_threads(k: int | None) -> None:
@@ -38,7 +40,7 @@ def threads_for(useful: float) -> int:
     """The number of threads for a job that could keep `useful` of them busy."""
     if forced:
         return forced
-    if useful < 2:
+    if useful < 2 or one_for_each_job.get():
         return 1
     return int(min(useful, get_num_threads(), _cores()))
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Iterable
 from contextlib import closing
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from .._data.sources import Dataset
@@ -20,6 +22,9 @@ from .outputs import require_unsquashed
 from .statistics import replace_stale_averages
 from .step import require_reach
 from .trainer import BACK_ONE_EPOCH, DivergenceError, FitOptions, Trainer, diverged
+
+# Ctrl-C reaches only the main thread, which sets this for the fits in the others.
+interruption: ContextVar[threading.Event | None] = ContextVar("interruption", default=None)
 
 
 class Oversight(NamedTuple):
@@ -153,10 +158,15 @@ def _run_epochs(
             del history["loss"][-1], history["penalty"][-1]
             raise diverged(history.epochs + 1, str(error)) from None
 
+    def after_steps(count: int) -> None:
+        if (event := interruption.get()) and event.is_set():
+            raise KeyboardInterrupt
+        bar.advance(count)
+
     def train_and_measure() -> None:
         count = 1 if watched else min(trainer.epochs_at_a_time(), epochs - history.epochs)
         with trainer.bound(data):
-            trainer.train(count, history, bar.advance)
+            trainer.train(count, history, after_steps)
         if watched or history.epochs == epochs:
             settle_statistics()
         for name, value in measure_or_go_back().items():
@@ -172,7 +182,7 @@ def _run_epochs(
                 if has_changed or (users_code_runs and trainer.is_outdated()):
                     trainer, ahead = learner.trainer(options, data), None
                 if ahead and ahead.take_epoch(history, left):
-                    bar.advance(trainer.batches.total)
+                    after_steps(trainer.batches.total)
                 else:
                     train_and_measure()
                 bar.show(history)

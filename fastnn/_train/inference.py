@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -32,6 +33,7 @@ from .ids import require_exact_ids
 from .lengths import inputs_for, outputs_for
 from .network import Network
 from .outputs import classes_of, gives_probabilities
+from .sharing import shared_fact, shared_runner
 
 CHUNK_WORK = 2.2e9  # multiply-adds between two chances to press Ctrl-C
 CHUNK_ELEMENTS = 2**21  # in the arrays that hold a whole chunk
@@ -60,7 +62,7 @@ class Predictor:
         self.idle_for_sparse: list[NativeRunner] = []
         # These are settled by the first graph, which a module may only give for the right size.
         self.first_graph: Recording | None = None
-        self.native = self.as_one_batch = False
+        self.native = self.as_one_batch = self.may_complain = False
         self.rows = 0
 
     def is_outdated(self) -> bool:
@@ -81,14 +83,19 @@ class Predictor:
 
     def _chunk_rows(self, rows: int) -> int:
         """For data with so many."""
-        if self.first_graph is None:
-            graph = self._record_with_python(rows if self.network.modules else 1)[0]
-            require_repeatable(graph)
-            nodes = graph.work()
-            self.as_one_batch = graph.is_pinned or any(map(mixes_rows, nodes))
-            self.native = not self.as_one_batch and self._is_all_compiled(graph, nodes)
-            self.rows, self.first_graph = _rows_in_a_chunk(graph, nodes, self.native), graph
+        if not self.rows:
+            job, find = ("chunks", self.input_shape), partial(self._survey, rows)
+            facts = shared_fact(self.network, job, find)
+            self.as_one_batch, self.native, self.may_complain, self.rows = facts
         return rows if self.as_one_batch else self.rows
+
+    def _survey(self, rows: int) -> tuple[bool, bool, bool, int]:
+        graph = self._record_with_python(rows if self.network.modules else 1)[0]
+        require_repeatable(graph)
+        nodes, self.first_graph = graph.work(), graph
+        as_one_batch = graph.is_pinned or any(map(mixes_rows, nodes))
+        native = not as_one_batch and self._is_all_compiled(graph, nodes)
+        return as_one_batch, native, bool(graph.complaints), _rows_in_a_chunk(graph, nodes, native)
 
     def _is_all_compiled(self, graph: Recording, nodes: list[Node]) -> bool:
         """Alone, the kernels take one array and give one. Noise needs to know the chunk."""
@@ -206,7 +213,7 @@ class Predictor:
         if data.inputs.shape != self.input_shape:
             return False
         fits = data.rows <= self._chunk_rows(data.rows)
-        return fits and self.native and not (self.first_graph and self.first_graph.complaints)
+        return fits and self.native and not self.may_complain
 
     def elements_for(self, data: Dataset) -> int:
         """In its inputs and outputs."""
@@ -226,7 +233,8 @@ class Predictor:
         try:
             return idle.pop(), idle
         except IndexError:
-            return self._record_natively(rows), idle
+            job, make = ("predict", self.input_shape), partial(self._record_natively, rows)
+            return shared_runner(self.network, job, make, rows, training=False), idle
 
     def _run_natively(self, X: np.ndarray, out: np.ndarray) -> bool:
         runner, idle = self._borrow_native(len(X))

@@ -124,6 +124,9 @@ class Learner:
             last = self._trainer = Trainer(self.network, options, data)
         return last
 
+    def forget_plans(self) -> None:
+        self._trainer = self._predictor = None
+
     def predictor(self, recheck: bool = True) -> Predictor:
         """Without `recheck`, the caller knows that no user's code has run since the last call."""
         last, network = self._predictor, self.network

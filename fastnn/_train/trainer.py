@@ -5,21 +5,23 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._compiler.runner import Runner
-from .._data.sources import Dataset
+from .._data.sources import Dataset, Source
 from .._graph import steps
 from .._ops.lookups import is_complaint
 from ..history import History
 from ..layers.recording import Recording
 from ..layers.repeatable import require_no_stale_weights
-from ..losses import AnyLoss
+from ..losses import AnyLoss, BuiltInLoss
 from ..optimizers import Adam, Optimizer, Schedule
 from ..regularizers import Regularizer
 from .network import Network
+from .sharing import is_built_in, shared_runner
 from .statistics import put_back_averages
 from .step import record_gradients, record_update
 from .store import Progress, Snapshot
@@ -107,6 +109,17 @@ def fill_update_columns(table: np.ndarray, optimizer: Optimizer, progress: Progr
         table[:, steps.SECOND_CORRECTION] = _correction(optimizer.betas[1], t)
 
 
+def _job(options: FitOptions, data: Dataset) -> tuple | None:
+    """What a step's plan depends on besides the network, if settings tell it all. Not the rate."""
+    loss, optimizer, sources = options.loss, options.optimizer, data.sources()
+    are_arrays = data.bindings is not None and all(type(x) is Source for x in sources.values())
+    if not (are_arrays and isinstance(loss, BuiltInLoss) and all(map(is_built_in, options[:2]))):
+        return None
+    rule = type(optimizer), vars(optimizer) | {"lr": None}
+    shapes = {place: source.shape for place, source in sources.items()}
+    return loss, rule, options.regularizer, data.rows, data.places, shapes
+
+
 class Trainer:
     """Trains one network in one way. It can be used again for data of the same form."""
 
@@ -123,13 +136,20 @@ class Trainer:
         shuffled = options.shuffle and self.batches.total > 1  # a batch's own order does not matter
         shuffle_seed = steps.stream_seed(network.seed, steps.SHUFFLING) if shuffled else None
 
-        def runner_for(rows: int) -> Runner:
+        def record(rows: int) -> Runner:
             with network.recording(rows, training=True) as graph:
                 record_gradients(network, graph, data, options.loss, shuffle_seed)
                 record_update(network, options.optimizer, options.regularizer, data.rows)
                 graph.record_afterwards()
-            self.graphs.append(graph)
             return network.runner(graph)
+
+        def runner_for(rows: int) -> Runner:
+            job, make = _job(options, data), partial(record, rows)
+            runner = shared_runner(
+                network, job, make, rows, training=True, shuffle_seed=shuffle_seed
+            )
+            self.graphs.append(runner.graph)
+            return runner
 
         # One graph serves every size of batch, unless a module has pinned it to one.
         self.graphs: list[Recording] = []
@@ -170,7 +190,7 @@ class Trainer:
     def can_run_ahead(self) -> bool:
         """Whether steps that are taken and then undone leave no trace; see ahead.py."""
         lr = self.options.optimizer.lr
-        asks_user = callable(lr) and not type(lr).__module__.startswith("fastnn.")
+        asks_user = callable(lr) and not is_built_in(lr)
         in_one_piece = len(self.runner.pieces) == 1 and not (self.in_python or self.runners)
         return in_one_piece and not (asks_user or self.graphs[0].complaints)
 

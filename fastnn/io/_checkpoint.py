@@ -26,6 +26,7 @@ class Checkpoint(Watcher):
     `ReduceLROnPlateau`.
     """
 
+    _serves_one_model = True
     _best_file: tuple[str, float, type] | None = None  # with its score, and its kind of loss
 
     def __init__(
