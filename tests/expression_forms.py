@@ -104,7 +104,7 @@ FORMS = {
     np.take_along_axis: ["np.take_along_axis({a}, {best}, {same_axis})"],
     # Products
     np.matmul: ["{a} @ {right}", "{left} @ {a}", "{a} @ {v}", "{a} @ {alike}.swapaxes(-1, -2)"],
-    np.dot: ["np.dot({a}, {right})", "{a}.dot({v})", "np.dot({a}.T, {alike})"],
+    np.dot: ["np.dot({a}, {right})", "np.dot({a}, {v})", "np.dot({a}.T, {alike})"],
     np.outer: ["np.outer({a}, {v})"],
     np.einsum: ["np.einsum({einsum})"],
     np.tensordot: ["np.tensordot({a}, {alike}, ({same_axis}, {same_axis}))"]
