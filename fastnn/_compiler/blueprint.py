@@ -46,7 +46,7 @@ class Blueprint:
 
     def is_complete(self) -> bool:
         """Whether the step touches no memory but the vectors, the constants and its own."""
-        constants = set(_addresses(self.constants))
+        constants = {0, *_addresses(self.constants)}  # an operand at 0 only orders the calls
         operands = (x for _, operands, _ in self.encoded[1] for x in operands if x)
         outside = (x["address"] for x in operands if x["home"] == CODES["anywhere"])
         return sum(address not in constants for address in outside) == len(self.moves)

@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
+from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 
+from .._compiler.threads import get_num_threads
 from .._data.labels import require_complete
+from .._train.sharing import sharing_plans
 from ._decomposition import BiasVariance, TradeOff, unknown_like
 from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
 from ._rows import count_rows, in_layout
@@ -145,6 +148,9 @@ def _predictions(
     variants: list[Any], sets: TrainingSets, reference: Reference, n_jobs: int | None, shown: bool
 ) -> list[Any]:
     """Round by round, each variant's. Where there are several, an error takes a failure's place."""
+    prefer = "threads" if all(map(_trains_without_python, variants)) else None
+    if prefer and n_jobs is None and _joblib_is_not_configured():
+        n_jobs = get_num_threads()  # as in `fit_many`: whole fits fill the cores best
     threaded, numeric = (
         may_use_threads(variants[0], n_jobs),
         isinstance(reference, SquaredReference),
@@ -158,10 +164,14 @@ def _predictions(
                 bar.update()
                 yield delayed(job.run)(variant, one)
 
-    prefer = "threads" if all(map(_trains_without_python, variants)) else None
     bar = progress_bar(len(sets) * len(variants), shown)
     with bar, limit_threads(threaded), quietly(), job.workers:
         return Parallel(n_jobs, prefer=prefer)(fits())
+
+
+def _joblib_is_not_configured() -> bool:
+    is_in_threads = isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
+    return is_in_threads and get_active_backend()[1] is None
 
 
 def _trains_without_python(estimator: Any) -> bool:
@@ -190,7 +200,7 @@ class _Job:
         filters = nullcontext() if os.getpid() == self.caller else quietly()
         with self.workers.fitting(), limit_threads(self.threaded), filters:
             try:
-                with config_context(**self.config):
+                with config_context(**self.config), sharing_plans():
                     return self._fit_and_predict(estimator, one)
             except (FloatingPointError, ValueError) as error:
                 if not self.keeps_errors:

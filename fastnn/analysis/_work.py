@@ -24,6 +24,7 @@ from .._checks import whole_number
 from .._compiler.threads import get_num_threads
 from .._data.dicts import is_dict
 from .._train.inference import OutputError
+from .._train.sharing import sharing_plans
 from ._parameters import fill_seeds, fresh_copy, set_parameters
 from ._rows import from_scikit_learn
 from ._threads import Workers
@@ -128,6 +129,7 @@ class Trial(BaseEstimator):
                 self.workers.fitting(),
                 limit_threads(self.threaded),
                 quietly(),
+                sharing_plans(),
                 np.errstate(all="ignore"),
             ):
                 fit_with_groups(estimator, X, y, row_groups)
@@ -171,7 +173,7 @@ class Scorer:
         if trial.diverged_:
             return DIVERGED
         X, y = from_scikit_learn(X), from_scikit_learn(y)
-        with limit_threads(trial.threaded), np.errstate(all="ignore"):
+        with limit_threads(trial.threaded), sharing_plans(), np.errstate(all="ignore"):
             try:
                 return self.scorer(trial.estimator, X, y)
             except OutputError:

@@ -103,7 +103,7 @@ def test_each_shape_is_compiled_once_and_no_model_is_kept(monkeypatch):
     monkeypatch.setattr(native, "compile_step", lambda g: compiled.append(1) or compile_step(g))
     monkeypatch.setattr(threads, "get_num_threads", lambda: 1)
     models = [network(seed, width=4 + seed % 2) for seed in range(10)]
-    each = [{"optimizer": nn.Adam(rate)} for rate in np.linspace(0.01, 0.1, 10)]
+    each = [{"optimizer": nn.Adam(rate, clip_norm=1.0)} for rate in np.linspace(0.01, 0.1, 10)]
     nn.fit_many(models, X, y, loss="mse", each=each, epochs=3, validation_split=0.25)
     assert len(compiled) == 2 * 2  # one plan to train and one to validate
     weights = [weakref.ref(model._network.store.values.base) for model in models]
