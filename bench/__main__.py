@@ -14,6 +14,7 @@ BENCHMARKS = (
     "shared",
     "classroom",
     "bias_variance",
+    "many",
     "inference",
     "memory",
     "sparse",

@@ -25,7 +25,7 @@ def instruction_set() -> str:
     return re.search(r"instruction set: (\w+)", config.getvalue())[1]
 
 
-def build(network: Network, backend: str = "native") -> nn.Sequential:
+def build(network: Network, backend: str = "native", seed: int = 0) -> nn.Sequential:
     layers = []
     for filters in network.filters:
         layers += [nn.Conv2D(filters, 3, bias=False), nn.BatchNorm(), nn.ReLU(), nn.MaxPool2D(2)]
@@ -40,7 +40,7 @@ def build(network: Network, backend: str = "native") -> nn.Sequential:
             layers.append(nn.Dropout(network.dropout))
     layers.append(nn.Dense(network.outputs))
 
-    model = nn.Sequential(layers, seed=0, dtype=network.dtype, backend=backend)
+    model = nn.Sequential(layers, seed=seed, dtype=network.dtype, backend=backend)
     model.build(network.input_shape)
     weighted = [layer for layer in model.layers if hasattr(layer, "W")]
     for layer, W in zip(weighted, network.initial_weights(), strict=True):

@@ -119,3 +119,26 @@ def trainer(network: Network) -> Callable[[int], float]:
     parameters, statistics = _initial_state(network)
     state = (parameters, statistics, optimizer.init(parameters))
     return epoch_loop(run, state, *network.data(), network.batch)
+
+
+def trainer_of_many(network: Network, count: int) -> Callable[[int], float]:
+    """So many copies, each with its own batches and masks, as one vmap over the epoch's scan."""
+    optimizer = OPTIMIZERS[network.optimizer](network.learning_rate)
+    one = scanned_steps(partial(_loss, network), optimizer)
+    run = jax.jit(jax.vmap(one, in_axes=(0, None, None, 0, 0)), donate_argnums=0)
+    parameters, statistics = _initial_state(network)
+    state = (parameters, statistics, optimizer.init(parameters))
+    states = jax.tree.map(lambda array: jnp.repeat(array[None], count, axis=0), state)
+    X, y = jax.device_put(network.data())
+    rng, rows = np.random.default_rng(0), np.tile(np.arange(len(X), dtype=np.int32), (count, 1))
+
+    def fit(epochs: int) -> float:
+        nonlocal states
+        for _ in range(epochs):
+            orders = rng.permuted(rows, axis=1).reshape(count, -1, network.batch)
+            states, losses = run(
+                states, X, y, orders, rng.integers(2**31, size=count, dtype=np.int32)
+            )
+        return float(losses.mean())
+
+    return fit
