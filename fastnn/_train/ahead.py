@@ -117,8 +117,10 @@ class Ahead:
             runner: Any = trainer.runner
             try:
                 finite = runner.plan.run_epochs(table, self.vectors, self.copies[1:], looks)
-            finally:
                 self._go_to(0)
+            except BaseException:  # not `finally`, since Ctrl-C may strike while going back
+                self._go_to(0)
+                raise
         results = np.ascontiguousarray(table[:, steps.LOSS : steps.PENALTY + 1].T)
         if not (finite and np.isfinite(results).all() and np.isfinite(self.copies).all()):
             return False

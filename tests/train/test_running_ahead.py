@@ -108,9 +108,10 @@ def test_ctrl_c_leaves_a_whole_epoch(calls, monkeypatch):
     go_to, count = Ahead._go_to, iter(range(1, 1000))
 
     def interrupted(self, epoch):
-        go_to(self, epoch)
         if next(count) == calls:
+            self.vectors[0][...] = self.copies[epoch, 0]  # only the weights have moved so far
             raise KeyboardInterrupt
+        go_to(self, epoch)
 
     monkeypatch.setattr(Ahead, "_go_to", interrupted)
     model, whole, options = network(), network(), dict(loss="mse", validation_split=0.3)
