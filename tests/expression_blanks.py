@@ -34,6 +34,11 @@ class Blanks:
     def v(self):
         return self.pick(*self.program.variables)
 
+    def small(self):
+        """For a product that may pair every value with every other."""
+        require(math.prod(self.program.shape_of(name := self.v())) <= 200)
+        return name
+
     def array(self, shape):
         """A new parameter or constant."""
         return self.program.add_array(self.rng.normal(size=shape), self.pick(True, True, False))

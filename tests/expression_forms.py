@@ -105,10 +105,10 @@ FORMS = {
     # Products
     np.matmul: ["{a} @ {right}", "{left} @ {a}", "{a} @ {v}", "{a} @ {alike}.swapaxes(-1, -2)"],
     np.dot: ["np.dot({a}, {right})", "np.dot({a}, {v})", "np.dot({a}.T, {alike})"],
-    np.outer: ["np.outer({a}, {v})"],
+    np.outer: ["np.outer({a}, {small})"],
     np.einsum: ["np.einsum({einsum})"],
     np.tensordot: ["np.tensordot({a}, {alike}, ({same_axis}, {same_axis}))"]
-    + ["np.tensordot({a}, {v}, {count} - 1)"],
+    + ["np.tensordot({a}, {small}, {count} - 1)"],
     # fastnn.functional
     **_each(F, "relu sigmoid softplus gelu silu stop_gradient", "F.?({a})"),
     **_each(F, "leaky_relu elu", "F.?({a})", "F.?({a}, 0.3)"),
