@@ -5,12 +5,10 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, ClassVar
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -202,10 +200,8 @@ class CrossEntropy(BuiltInLoss):
 def as_positions(loss: CrossEntropy, out: np.ndarray, y: np.ndarray, weights: Any) -> tuple:
     """The outputs, targets and weights, with a row for each position that counts."""
     Z = out.reshape(-1, out.shape[-1])
-    y, weights = (
-        y.reshape(len(Z), -1),
-        None if weights is None else weights.repeat(len(Z) // len(out)),
-    )
+    y = y.reshape(len(Z), -1)
+    weights = None if weights is None else weights.repeat(len(Z) // len(out))
     counted = loss._counted(y)
     return Z[counted], y[counted], None if weights is None else weights[counted]
 
@@ -269,43 +265,3 @@ def as_loss(loss: Any) -> AnyLoss:
 
 def runs_natively(loss: AnyLoss) -> bool:
     return type(loss).__call__ is BuiltInLoss.__call__
-
-
-# Arrays with a value for each row that a user's loss has kept on `self`.
-_BATCHES: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
-
-
-def without_batch(loss: Any) -> Any:
-    """The loss as it may be stored: without the training rows that it was last given."""
-    if names := [k for k, v in getattr(loss, "__dict__", {}).items() if id(v) in _BATCHES]:
-        loss = copy.copy(loss)
-        vars(loss).update(dict.fromkeys(names))
-    return loss
-
-
-def loss_value(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> float:
-    if isinstance(loss, RowLoss):
-        return loss._on_arrays(out, y, weights, with_gradient=False)[0]
-    return call_loss(loss, out.copy(), y, weights)[0]
-
-
-def call_loss(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> tuple[float, Any]:
-    """Calls any loss on targets that have been checked."""
-    if isinstance(loss, RowLoss):
-        return loss(out, y, weights)
-    if runs_natively(loss):
-        return loss._compute(out, y, weights)
-    y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
-    y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
-    held = dict(getattr(loss, "__dict__", {}))
-    result = loss(out, y) if weights is None else loss(out, y, sample_weight=weights)
-    for name, kept in getattr(loss, "__dict__", {}).items():
-        is_new = isinstance(kept, np.ndarray) and kept is not held.get(name)
-        if is_new and (kept is y or kept.shape == out.shape):
-            _BATCHES[id(kept)] = kept
-    if not isinstance(result, tuple) or len(result) != 2 or np.shape(result[1]) != out.shape:
-        raise ValueError(
-            f"a loss must return (value, gradient), the gradient of shape {out.shape}. To have it "
-            "differentiated, give one value for each row, in RowLoss(function)"
-        )
-    return float(result[0]), np.asarray(result[1])

@@ -26,7 +26,7 @@ from ._train.metrics import Metric, check_metrics, evaluate, name_metrics
 from ._train.network import Network
 from ._train.outputs import is_regression, require_unsquashed
 from ._train.splitting import with_validation
-from ._train.trainer import schedule_step
+from ._train.timetable import schedule_step
 from .callbacks import Callback
 from .history import History
 from .layers import Layer

@@ -49,12 +49,14 @@ class Ahead:
 
     def _longest_stretch(self) -> int:
         trainer, sets = self.trainer, self.measured.values()
-        if not trainer.can_run_ahead() or not all(map(self.predictor.is_one_native_call, sets)):
+        if not trainer.can_run_ahead() or not all(
+            map(self.predictor.runners.is_one_native_call, sets)
+        ):
             return 0
         rows = self.data.rows + sum(data.rows for data in sets)
         work = trainer.runner.work * rows / trainer.runner.graph.rows
         elements = len(self.vectors) * self.store.size
-        elements += sum(map(self.predictor.elements_for, sets))
+        elements += sum(map(self.predictor.runners.elements_for, sets))
         room = MOST_BYTES / (elements * self.store.dtype.itemsize + 1)
         epochs = min(MOST_EPOCHS, MOST_WORK / (work + 1), room, MOST_STEPS / trainer.batches.total)
         return int(epochs) if epochs >= 2 else 0
@@ -113,7 +115,9 @@ class Ahead:
         with ExitStack() as stack:
             stack.enter_context(trainer.bound(self.data))
             sets = self.measured.values()
-            looks = [stack.enter_context(self.predictor.looks(data, epochs)) for data in sets]
+            looks = [
+                stack.enter_context(self.predictor.runners.looks(data, epochs)) for data in sets
+            ]
             runner: Any = trainer.runner
             try:
                 finite = runner.plan.run_epochs(table, self.vectors, self.copies[1:], looks)

@@ -17,7 +17,8 @@ from ..optimizers import Optimizer
 from ..regularizers import Regularizer
 from .network import Network
 from .step import record_update
-from .trainer import DivergenceError, fill_update_columns
+from .timetable import fill_update_columns
+from .trainer import DivergenceError
 
 NO_BACKWARD = "call backward between forward and step, or the step would use old gradients"
 USED_UP = "a step has used these gradients already; call forward and backward again"

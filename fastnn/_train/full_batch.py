@@ -14,7 +14,7 @@ from .._graph.trees import each, leaves
 from ..layers import Dropout
 from ..losses import AnyLoss, RowLoss
 from ..regularizers import L2, Regularizer
-from .inference import mixes_rows
+from .chunk_runners import mixes_rows
 from .network import Network
 from .step import learning_parameters, record_gradients, record_penalties
 

@@ -131,7 +131,7 @@ class Learner:
         """Without `recheck`, the caller knows that no user's code has run since the last call."""
         last, network = self._predictor, self.network
         is_stale = last is None or last.version != network.guard.version
-        if last is None or is_stale or (network.modules and recheck and last.is_outdated()):
+        if last is None or is_stale or (network.modules and recheck and last.runners.is_outdated()):
             last = self._predictor = Predictor(self.network)
         return last
 

@@ -20,10 +20,10 @@ from ..losses import (
     RowLoss,
     are_one_to_one,
     as_positions,
-    loss_value,
     runs_natively,
 )
 from .inference import Predictor
+from .loss_calls import loss_value
 from .mixing_losses import Chunks, batches_for
 from .network import Network
 from .outputs import classes_of, gives_probabilities, is_regression

@@ -16,9 +16,10 @@ from .._data.sources import Dataset
 from .._graph.trees import each
 from .._tensors.row_losses import total_over_rows
 from .._tensors.scope import tensors_for
-from ..losses import RowLoss, loss_value
-from .inference import mixes_rows
+from ..losses import RowLoss
+from .chunk_runners import mixes_rows
 from .lengths import outputs_for
+from .loss_calls import loss_value
 from .network import Network
 
 Chunks = Iterable[tuple[Any, Any]]  # rows of the sources, and the output for them

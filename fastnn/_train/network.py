@@ -17,7 +17,7 @@ from .._data.sources import Dataset
 from .._graph import steps
 from .._graph.trees import Shapes
 from ..layers import BatchNorm, Dropout, Layer, Module
-from ..layers.base import BuiltIn
+from ..layers.built_in import BuiltIn
 from ..layers.chain import TRIAL_ROWS, as_layers, plan_shapes, walk
 from ..layers.parameter import Parameter
 from ..layers.recording import Recording

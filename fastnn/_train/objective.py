@@ -19,7 +19,8 @@ from .._tensors.scope import tensors_for
 from .._tensors.tensor import Tensor, symbol_of
 from ..layers.calling import store_state
 from ..layers.recording import Recording
-from ..losses import AnyLoss, CrossEntropy, RowLoss, call_loss, runs_natively
+from ..losses import AnyLoss, CrossEntropy, RowLoss, runs_natively
+from .loss_calls import call_loss
 
 
 def record_loss(

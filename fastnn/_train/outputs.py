@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from ..layers import Dropout, Flatten, Layer, ReLU, Sigmoid, Tanh
-from ..layers.base import BuiltIn
+from ..layers.built_in import BuiltIn
 from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
 from ..losses import AnyLoss, BinaryCrossEntropy, BuiltInLoss, CrossEntropy, Poisson, runs_natively

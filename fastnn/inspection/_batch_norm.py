@@ -11,7 +11,7 @@ import numpy as np
 from .._checks import flag, whole_number
 from .._graph import steps
 from .._train.statistics import population_statistics
-from .._train.trainer import Batches
+from .._train.timetable import Batches
 from ..layers import BatchNorm, Concat, Conv2D, Dense, Dropout, Layer, Residual
 from ..layers.chain import walk
 from ..model import Sequential

@@ -12,12 +12,13 @@ from .._checks import flag, whole_number
 from .._compiler.runner import Runner
 from .._data.reading import as_rows, check_range, require_same_rows
 from .._graph.trees import named
+from .._train.loss_calls import call_loss
 from ..callbacks import Callback
 from ..history import History
 from ..layers.activations import Activation
 from ..layers.chain import walk
 from ..layers.randomness import randomness_kept
-from ..losses import RowLoss, call_loss
+from ..losses import RowLoss
 from ..model import Sequential
 from ._passes import LookingPasses
 from ._positions import LayerKey, label, position_of, positions

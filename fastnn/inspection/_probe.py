@@ -10,9 +10,10 @@ import numpy as np
 from .._data.sources import Dataset
 from .._graph.trees import Tree, each, leaves, named
 from .._ops.lookups import is_complaint
+from .._train.loss_calls import call_loss
 from .._train.network import Network
 from ..layers import Layer
-from ..losses import RowLoss, call_loss
+from ..losses import RowLoss
 from ._bookmark import Bookmark
 from ._differences import Comparer, Comparison, NoDerivative
 from ._passes import LookingPasses, is_reached

@@ -9,8 +9,8 @@ from typing import Any
 from .._checks import flag, whole_number
 from .._graph.symbol import Shape
 from ..layers import Embedding, Inception, Layer, Module, Residual
-from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.built_in import BuiltIn
 from ..layers.chain import plan_shapes, walk
 from ..layers.state import ABSENT, FIELDS, notes_on
 from ._format import BUILT_IN

@@ -12,15 +12,16 @@ import numpy as np
 import safetensors.numpy
 
 from .._train.learner import State
+from .._train.loss_calls import without_batch
 from .._train.statistics import still_in_place
 from .._version import __version__
 from ..layers import Inception, Layer, Module
-from ..layers.base import BuiltIn
 from ..layers.branches import Branching
+from ..layers.built_in import BuiltIn
 from ..layers.caches import attributes_to_store
 from ..layers.parameter import Parameter
 from ..layers.state import ABSENT
-from ..losses import RowLoss, without_batch
+from ..losses import RowLoss
 from ..model import Sequential
 from ._format import (
     FORMAT_VERSION,

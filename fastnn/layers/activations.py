@@ -8,7 +8,7 @@ from .._checks import finite_number
 from .._graph.op import Op
 from .._graph.symbol import Symbol
 from .._ops import activations as ops
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .recording import Recording
 
 __all__ = ["ELU", "GELU", "LeakyReLU", "ReLU", "SiLU", "Sigmoid", "Softplus", "Tanh"]

@@ -9,7 +9,8 @@ from .._checks import flag, whole_number
 from .._graph.symbol import Symbol
 from .._ops.moving import add, concatenate
 from .activations import ReLU
-from .base import BuiltIn, Layer
+from .base import Layer
+from .built_in import BuiltIn
 from .chain import as_layers
 from .convolution import Conv2D
 from .normalization import BatchNorm

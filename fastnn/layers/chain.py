@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._graph.trees import Shapes, each
-from .base import BuiltIn, Layer
+from .base import Layer
+from .built_in import BuiltIn
 from .recording import Recording, row_shape
 
 __all__: list[str] = []  # nothing here is public

@@ -11,7 +11,7 @@ from .._graph.symbol import Shape, Symbol
 from .._ops.dense import dense_forward
 from ..initializers import Initializer, as_initializer, check_initializer
 from ..regularizers import Regularizer, check_regularizer
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .recording import Recording
 
 __all__ = ["Dense"]

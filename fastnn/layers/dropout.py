@@ -7,7 +7,7 @@ from .._graph.steps import COUNT, PerStep
 from .._graph.symbol import Symbol
 from .._ops.dropout import dropout_forward
 from .._tensors.batch_axis import with_shape
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .recording import Recording
 
 __all__ = ["Dropout"]

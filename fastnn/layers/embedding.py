@@ -9,7 +9,7 @@ from .._graph.symbol import Shape, Symbol
 from .._tensors.indexing import checked, look_up
 from ..initializers import Initializer, Normal, as_initializer, check_initializer
 from ..regularizers import Regularizer, check_regularizer
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .recording import Recording
 
 __all__ = ["Embedding"]

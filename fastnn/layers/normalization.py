@@ -11,7 +11,7 @@ from .._checks import flag, fraction, positive
 from .._graph import steps
 from .._graph.symbol import Shape, Symbol
 from .._ops import normalization as ops
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .dense import require_features
 from .recording import Recording
 

@@ -9,7 +9,7 @@ from .._graph.symbol import Shape, Symbol
 from .._ops.images import average_pool, max_pool
 from .._ops.moving import reshape
 from ..reference.window import Padding, Size, Window, check_padding, pooling_window
-from .base import BuiltIn
+from .built_in import BuiltIn
 from .convolution import as_images, check_size, require_fit, require_image
 from .recording import Recording
 

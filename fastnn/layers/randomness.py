@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .base import BuiltIn, Layer
+from .base import Layer
+from .built_in import BuiltIn
 
 __all__: list[str] = []  # nothing here is public
 

@@ -210,5 +210,5 @@ def test_the_estimators(kind, settings):
     fits = [kind(**settings).fit(x, y) for x in (X, X.toarray())]
     assert_array_equal(*(state(fit.model_) for fit in fits))
     assert_array_equal(fits[0].predict(X), fits[1].predict(X.toarray()))
-    (runner,) = fits[0].model_._learner.predictor().idle_for_sparse
+    (runner,) = fits[0].model_._learner.predictor().runners.idle_for_sparse
     assert ops.FORWARD in splits_of(runner)

@@ -219,7 +219,7 @@ def test_a_mask_for_each_query_can_make_attention_causal(mask, rng):
         ours.W, ours.b = theirs.W, theirs.b
     X = rng.normal(size=(BATCH, TIME, WIDTH))
     assert_allclose(masked.predict(X), causal.predict(X), atol=1e-12)
-    assert not masked._learner.predictor().as_one_batch
+    assert not masked._learner.predictor().runners.as_one_batch
 
 
 @pytest.mark.parametrize(

@@ -140,3 +140,8 @@ def test_slopes_at_zero(name, backend):
     function, expected = AT_ZERO[name]
     slope = computed(nn.grad(lambda x: function(x).sum()), np.zeros(3), backend=backend)
     assert_array_equal(slope, np.full(3, expected))
+
+
+def test_exp_overflows_no_sooner_than_numpys(dtype):
+    edge = np.log(np.finfo(dtype).max)
+    assert_follows_numpy(np.exp, (edge + np.array([-9, -0.3, -0.01, 0.01])).astype(dtype))

@@ -13,7 +13,7 @@ from model_helpers import EachEpoch, classifier, fitted, labelled, state
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastnn as nn
-from fastnn._train.trainer import Batches
+from fastnn._train.timetable import Batches
 
 X, y = labelled()
 
