@@ -43,7 +43,7 @@ cdef void floor_each(In A, Out out) noexcept nogil:
 
 cdef inline vec exp_of(vec x, vec _y, vec _z) noexcept nogil:
     """`vexp` overflows a little before the result would, so large x take a factor of e apart."""
-    cdef vec large = splat(80), e = splat(2.718281828459045)
+    cdef vec large = splat(88 if sizeof(real) == 4 else 709), e = splat(2.718281828459045)
     return vexp(where_less(large, x, x - 1, x)) * where_less(large, x, e, splat(1))
 
 

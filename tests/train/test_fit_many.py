@@ -162,8 +162,16 @@ def test_a_users_loss_stays_in_the_callers_thread():
     assert seen == {threading.get_ident()}
 
 
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A shell starts a job in the background with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
-def test_ctrl_c_ends_every_fit():
+def test_ctrl_c_ends_every_fit(ctrl_c_is_heard):
     class PressesCtrlC(nn.Callback):
         def on_epoch_end(self, model, history):
             if history.epochs == 50:
