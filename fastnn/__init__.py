@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import _habits, layers, reference
 from ._compiler.threads import get_num_threads, set_num_threads
 from ._config import show_config
-from ._many import fit_many
 from ._tensors.differentiation import grad, value_and_grad
 from ._tensors.tensor import Tensor
 from ._train.trainer import DivergenceError
@@ -23,6 +22,7 @@ from .regularizers import L1, L1L2, L2, MaxNorm
 
 if _TYPE_CHECKING:
     from . import analysis, datasets, exercises, functional, kernels, models, plot
+    from ._many import fit_many
     from .estimators import MLPClassifier, MLPRegressor, TabularClassifier, TabularRegressor
     from .inspection import ActivationMonitor, check_gradients
     from .io import Checkpoint, from_torch, load
@@ -106,6 +106,7 @@ _LAZY_MODULES = (
     "schedules",
 )
 _LAZY_NAMES = {
+    "_many": ("fit_many",),
     "estimators": ("MLPClassifier", "MLPRegressor", "TabularClassifier", "TabularRegressor"),
     "inspection": ("ActivationMonitor", "check_gradients"),
     "io": ("Checkpoint", "from_torch", "load"),
