@@ -9,32 +9,22 @@ import numpy as np
 
 from .._data.sources import Dataset
 from ..losses import MAE, MSE, AnyLoss, BinaryCrossEntropy, CrossEntropy, Huber, Poisson
-from ..reference.losses import log_softmax
+from ..reference import losses as reference
 
 SUMMED_AT_ONCE = 8192  # NumPy converts more terms than this to float64, and sums them, in parts
 
 
-def _huber(Z: np.ndarray, y: np.ndarray, delta: float) -> np.ndarray:
-    clipped = np.clip(Z - y, -delta, delta)
-    return clipped * (Z - y - clipped / 2)
-
-
 def _cross_entropy(Z: np.ndarray, y: np.ndarray, label_smoothing: float) -> np.ndarray:
-    classes = Z.shape[-1]
-    if y.shape[-1] != classes:
-        y = (y == np.arange(classes)).astype(Z.dtype)
-    if label_smoothing:
-        y = y * (1 - label_smoothing) + label_smoothing / classes
-    return -(y * log_softmax(Z)).sum(axis=-1, keepdims=True)
+    shares = reference.class_shares(Z, y, label_smoothing)
+    return reference.cross_entropy_terms(reference.log_softmax(Z), shares)
 
 
-# What `fastnn.reference` takes the mean of.
 TERMS: dict[type, Callable[..., np.ndarray]] = {
-    MSE: lambda Z, y: (Z - y) ** 2,
-    MAE: lambda Z, y: np.abs(Z - y),
-    Huber: _huber,
-    Poisson: lambda Z, y: np.exp(Z) - y * Z,
-    BinaryCrossEntropy: lambda Z, y: np.maximum(Z, 0) - Z * y + np.log1p(np.exp(-np.abs(Z))),
+    MSE: reference.mse_terms,
+    MAE: reference.mae_terms,
+    Huber: reference.huber_terms,
+    Poisson: reference.poisson_terms,
+    BinaryCrossEntropy: reference.binary_cross_entropy_terms,
     CrossEntropy: _cross_entropy,
 }
 
