@@ -70,3 +70,8 @@ def check_fields(settings: Any, **checks: Any) -> None:
     """Applies a check to each named field of a frozen dataclass."""
     for name, check in checks.items():
         object.__setattr__(settings, name, check(name, getattr(settings, name)))
+
+
+def is_ours(definition: Any) -> bool:
+    """Whether a class or a function is fastnn's own, and not a user's."""
+    return str(getattr(definition, "__module__", "")).startswith("fastnn.")

@@ -12,9 +12,10 @@ from contextlib import closing
 from contextvars import copy_context
 from typing import Any
 
+from ._checks import is_ours
 from ._compiler import threads
 from ._train.fitting import as_callbacks, interruption
-from ._train.sharing import is_built_in, sharing_plans
+from ._train.sharing import sharing_plans
 from ._train.trainer import DivergenceError
 from .history import History
 from .layers.chain import walk
@@ -103,7 +104,7 @@ def _calls(count: int, common: Options, each: Any) -> list[Options]:
 def _runs_users_code(model: Sequential, call: Options) -> bool:
     """In every step. It holds the GIL, and may keep its batch on an object that models share."""
     given = call.get("loss") or model.loss, call.get("optimizer") or model.optimizer
-    if any(not (x is None or isinstance(x, str) or is_built_in(x)) for x in given):
+    if any(not (x is None or isinstance(x, str) or is_ours(type(x))) for x in given):
         return True
     return model.backend != "native" or any(x._is_handwritten for x in walk(model.layers))
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from .._checks import is_ours
 from .._data.sources import Dataset
 from ..callbacks import Callback
 from ..history import History
@@ -127,9 +128,7 @@ def _run_epochs(
     settled_at = network.store.progress.steps
     # Between epochs, only such code can change a value that a module or the loss reads.
     hooks = [hook for x in callbacks for hook in (type(x), x.on_fit_start, x.on_epoch_end)]
-    users_code_runs = any(map(callable, metrics.values())) or any(
-        not str(getattr(hook, "__module__", "")).startswith("fastnn.") for hook in hooks
-    )
+    users_code_runs = any(map(callable, metrics.values())) or not all(map(is_ours, hooks))
 
     def settle_statistics() -> None:
         nonlocal settled_at

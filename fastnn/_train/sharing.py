@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from .._checks import is_ours
 from .._compiler import threads
 from .._compiler.blueprint import Blueprint, CopiedRunner
 from .._compiler.native import NativeRunner
@@ -31,10 +32,6 @@ def sharing_plans() -> Iterator[None]:
         _is_on.reset(token)
 
 
-def is_built_in(value: Any) -> bool:
-    return type(value).__module__.startswith("fastnn.")
-
-
 def _form(layer: Layer) -> tuple:
     """All that a built-in layer puts into a plan. How its weights began is not part of that."""
     settings = [getattr(layer, name) for name in layer._checks if name != "init"]
@@ -46,7 +43,7 @@ def _key(network: Network, job: Any) -> tuple | None:
     """None unless the network's settings tell all that it does. A module may read anything."""
     if job is None or not _is_on.get() or network.backend != "native":
         return None
-    if not all(is_built_in(x) and not isinstance(x, Module) for x in network.all_layers):
+    if not all(is_ours(type(x)) and not isinstance(x, Module) for x in network.all_layers):
         return None
     standing = network.frozen(), network.store.progress.missed
     forms = list(map(_form, network.layers))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._checks import is_ours
 from .._compiler.runner import Runner
 from .._data.sources import Dataset, Source
 from .._graph import steps
@@ -21,7 +22,7 @@ from ..losses import AnyLoss, BuiltInLoss
 from ..optimizers import Optimizer
 from ..regularizers import Regularizer
 from .network import Network
-from .sharing import is_built_in, shared_runner
+from .sharing import shared_runner
 from .statistics import put_back_averages
 from .step import record_gradients, record_update
 from .store import Snapshot
@@ -55,7 +56,12 @@ def _job(options: FitOptions, data: Dataset) -> tuple | None:
     """What a step's plan depends on besides the network, if settings tell it all. Not the rate."""
     loss, optimizer, sources = options.loss, options.optimizer, data.sources()
     are_arrays = data.bindings is not None and all(type(x) is Source for x in sources.values())
-    if not (are_arrays and isinstance(loss, BuiltInLoss) and all(map(is_built_in, options[:2]))):
+    if not (
+        are_arrays
+        and isinstance(loss, BuiltInLoss)
+        and is_ours(type(loss))
+        and is_ours(type(optimizer))
+    ):
         return None
     rule = type(optimizer), vars(optimizer) | {"lr": None}
     shapes = {place: source.shape for place, source in sources.items()}
@@ -132,7 +138,7 @@ class Trainer:
     def can_run_ahead(self) -> bool:
         """Whether steps that are taken and then undone leave no trace; see ahead.py."""
         lr = self.options.optimizer.lr
-        asks_user = callable(lr) and not is_built_in(lr)
+        asks_user = callable(lr) and not is_ours(type(lr))
         in_one_piece = len(self.runner.pieces) == 1 and not (self.in_python or self.runners)
         return in_one_piece and not (asks_user or self.graphs[0].complaints)
 

@@ -20,7 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
-from .._checks import whole_number
+from .._checks import is_ours, whole_number
 from .._compiler.threads import get_num_threads
 from .._data.dicts import is_dict
 from .._train.inference import OutputError
@@ -54,7 +54,7 @@ def _thread_pools() -> ThreadpoolController:
 def may_use_threads(estimator: Any, n_jobs: int | None) -> bool:
     """fastnn's sums do not depend on its threads, so it may have the cores that no job uses."""
     last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    return type(last).__module__.startswith("fastnn.") and effective_n_jobs(n_jobs) == 1
+    return is_ours(type(last)) and effective_n_jobs(n_jobs) == 1
 
 
 def limit_threads(openmp_allowed: bool) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._checks import below_one, flag, whole_number
+from .._checks import below_one, flag, is_ours, whole_number
 from .._graph.trees import each, leaves
 from ..layers import (
     BatchNorm,
@@ -91,7 +91,7 @@ def _settings(layer: Layer) -> list[tuple[str, Any]]:
 def own_outputs(layers: list[Layer], X: Any) -> int | dict | None:
     """The width of the last layer, or its dict of shapes, if it could be the output layer."""
     last = layers[-1] if layers else None
-    if isinstance(last, Module) and not type(last).__module__.startswith("fastnn."):
+    if isinstance(last, Module) and not is_ours(type(last)):
         shape = _output_shape(layers, X)
         return shape if isinstance(shape, dict) else math.prod(shape) if len(shape) < 2 else None
     return last.units if isinstance(last, Dense) and len(_output_shape(layers, X)) == 1 else None

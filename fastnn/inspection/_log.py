@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from .._checks import is_ours
 from .._graph.symbol import Symbol
 from .._graph.trees import Tree, leaves, named
 from .._tensors.scope import is_users, recording_into, users_frame
@@ -80,7 +81,7 @@ class Log:
         if not self.entries:
             self.add_data("input", "X", x)
         within = (*self.within, *filter(None, [self.positions.get(id(layer))]))
-        is_written = isinstance(layer, Module) and _is_users(type(layer).forward)
+        is_written = isinstance(layer, Module) and not is_ours(type(layer).forward)
         is_open = is_written or isinstance(layer, Branching)
         with self._inside(within, is_muted=not is_open, is_in_users_code=is_written):
             out = formula()
@@ -166,10 +167,6 @@ class Log:
             yield
         finally:
             self.within, self.is_muted, self.is_in_users_code = before
-
-
-def _is_users(function: Any) -> bool:
-    return not function.__module__.startswith("fastnn.")
 
 
 def _with_symbols(value: Any) -> Any:

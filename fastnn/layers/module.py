@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import is_ours
 from .._graph.symbol import Symbol
 from .._graph.trees import Shapes, Tree, each, named
 from .._tensors.batch_axis import batched
@@ -109,7 +110,7 @@ class Module(Layer):
     def _recorded(self, x: Tree[Symbol], recording: Recording) -> Tree[Symbol]:
         """As a layer of the model itself."""
         # One of ours reads nothing but its settings, and a nested one is part of a larger code.
-        if type(self).__module__.startswith("fastnn.") or recording.is_nested:
+        if is_ours(type(self)) or recording.is_nested:
             return self._whole_pass(recording, x)
         return recording.run_users_code(self._whole_pass, x)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import is_ours
 from .._graph.symbol import Shape
 from .._habits import explaining
 from .._tensors.indexing import checked
@@ -24,15 +25,14 @@ class ReadyMade(Module):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "__init__" in vars(cls) and cls.__module__.startswith("fastnn."):
+        if "__init__" in vars(cls) and is_ours(cls):
             surplus = " (a layer learns the size of its input from the data)"
             cls.__init__ = explaining(cls.__init__, surplus)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A misspelt setting would do nothing. A user's subclass may keep what it likes."""
         is_known = name in self._checks or name in vars(self) or self._find(name)[0]
-        is_ours = type(self).__module__.startswith("fastnn.")
-        if is_ours and not (is_known or any(held_in(value, Layer))):
+        if is_ours(type(self)) and not (is_known or any(held_in(value, Layer))):
             settings = ", ".join(self._checks)
             raise AttributeError(f"{type(self).__name__} has no setting {name!r}, only {settings}")
         super().__setattr__(name, value)
