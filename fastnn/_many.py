@@ -40,8 +40,6 @@ def fit_many(
     model that diverges gets a warning and a `history.divergence`, and the others finish.
     `verbose=1` shows a progress bar of models.
     """
-    from tqdm.auto import tqdm  # takes longer to import than a small fit
-
     models = _as_models(models)
     calls = _calls(len(models), {"X": X, "y": y, **options}, each)
     alone = len(models) < 2 or any(map(_runs_users_code, models, calls))
@@ -55,7 +53,11 @@ def fit_many(
             raise
 
     with sharing_plans(), closing(_deal(fit, len(models), count)) as finished:
-        done = dict(tqdm(finished, total=len(models), unit="model") if verbose else finished)
+        if verbose:
+            from tqdm.auto import tqdm  # takes longer to import than a small fit
+
+            finished = tqdm(finished, total=len(models), unit="model")
+        done = dict(finished)
     histories = [done[number] for number in range(len(models))]
     if lost := [number for number, history in enumerate(histories) if history.divergence]:
         warnings.warn(
