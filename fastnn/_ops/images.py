@@ -11,7 +11,7 @@ from .._graph.op import Op
 from .._native.splits import Split, by_rows_or_columns
 from ..reference import convolution, pooling
 from ..reference.window import Window
-from . import dense
+from . import dense, winograd
 from .onnx import Value, Writer
 from .plan import Matrix, Planner
 
@@ -35,6 +35,8 @@ def _lower_forward(
     if _is_dense(window):
         return dense.lower_forward(plan, A, W, b, Z)
     plan.unfolds_patches = True
+    if winograd.suits(A, Z, window):
+        return winograd.lower_forward(plan, A, W, b, Z, window)
     plan.add(FORWARD, A, W, b, Z, window=window, work=plan.rows(Z) * W.rows * W.columns)
 
 
@@ -52,9 +54,15 @@ def _lower_backward(
         return dense.lower_backward(plan, dZ, A, W, dA, dW, db)
     plan.unfolds_patches = True
     settings: dict[str, Any] = dict(window=window, work=plan.rows(dZ) * W.rows * W.columns)
-    if dA:
+    by_tiles = winograd.suits(A, dZ, window)
+    by_samples = plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * W.rows // 2
+    if dA and by_tiles:
+        winograd.lower_input_gradient(plan, dZ, W, dA, window)
+    elif dA:
         plan.add(INPUT_GRADIENT, dZ, W, dA, **settings)
-    if dW and plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * dW.rows // 2:
+    if dW and by_tiles:
+        winograd.lower_weight_gradient(plan, dZ, A, dW, window, by_samples)
+    elif dW and by_samples:
         with plan.partial_sums(dW) as sums:
             plan.add(DW_BY_SAMPLES, dZ, A, *sums, **settings)
     elif dW:

@@ -61,6 +61,12 @@ NETWORKS = {
         19,
         16,
     ),
+    "winograd": (
+        lambda: [nn.Conv2D(17, 3), nn.Tanh(), nn.Conv2D(20, 3, padding="valid"), nn.Flatten()],
+        (9, 8, 16),
+        19,
+        16,
+    ),
     "inception": (
         lambda: [
             nn.Inception(4, (3, 18), (2, 6), 3),

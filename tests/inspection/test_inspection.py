@@ -83,6 +83,7 @@ def test_trace_has_the_very_numbers_of_the_next_step(make, inputs, dtype, backen
         ([nn.Dense(64, trainable=False), nn.Dense(8), nn.BatchNorm()], (10_000, 100)),
         ([nn.Conv2D(64, 5, trainable=False), nn.Conv2D(8, 1), nn.BatchNorm()], (600, 8, 8, 3)),
         ([nn.Conv2D(4, 3, stride=2), nn.Tanh()], (600, 12, 12, 1)),
+        ([nn.Conv2D(16, 3), nn.Tanh()], (200, 6, 7, 16)),
     ],
 )
 def test_trace_sums_a_large_batch_as_training_does(layers, shape):

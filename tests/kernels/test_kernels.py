@@ -73,6 +73,37 @@ def test_convolution_with_any_window(seed, dtype):
     assert_exact("conv2d_backward", dZ, A, W, stride, padding)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("seed", range(18))
+def test_convolution_by_winograd_tiles(seed, dtype):
+    """Its only fractions are halves and quarters, so whole numbers stay exact."""
+    rng = np.random.default_rng(seed)
+    channels, filters = rng.choice([16, 19, 64, 67, 130], 2)
+    A = whole_numbers(rng, (rng.integers(1, 5), *rng.integers(8, 16, 2), channels), dtype)
+    W = whole_numbers(rng, (filters, 3, 3, channels), dtype)
+    b = whole_numbers(rng, filters, dtype) if seed % 2 else None
+    padding = ["same", "valid", tuple(rng.integers(0, 4, 2).tolist())][seed % 3]
+    dZ = whole_numbers(rng, reference.conv2d_forward(A, W, b, 1, padding).shape, dtype)
+    assert_exact("conv2d_forward", A, W, b, 1, padding)
+    assert_exact("conv2d_backward", dZ, A, W, 1, padding)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_winograd_tiles_are_as_accurate_as_other_kernels(dtype):
+    rng = np.random.default_rng(0)
+    shapes = [(3, 13, 14, 70), (3, 13, 14, 130), (70, 3, 3, 130)]
+    dZ, A, W = (rng.normal(1, 1, shape).astype(dtype) for shape in shapes)
+    assert_agrees("conv2d_forward", [A, W, None, 1, "same"], {}, dtype)
+    assert_agrees("conv2d_backward", [dZ, A, W, 1, "same"], {}, dtype)
+
+
+@pytest.mark.parametrize("pixel", [(0, 0), (3, 4), (4, 3), (6, 7)])
+def test_a_nan_pixel_spoils_only_the_outputs_that_see_it(pixel):
+    A, W = np.ones((2, 7, 8, 16), "float32"), np.ones((16, 3, 3, 16), "float32")
+    A[0][pixel][5] = np.nan
+    assert_exact("conv2d_forward", A, W, None, 1, "same")
+
+
 @pytest.mark.parametrize("image", [(6, 6), (7, 6), (6, 7), (5, 8)])
 @pytest.mark.parametrize("padding", ["valid", "same", 1])
 @pytest.mark.parametrize("size", [2, 3, (2, 3)])

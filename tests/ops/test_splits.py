@@ -28,6 +28,8 @@ NETWORKS = {
     "bundles": (lambda: [nn.Dense(7), nn.ReLU()], (3,), 600),
     "a wide input": (lambda: [nn.Dense(40), nn.Tanh()], (700,), 50),
     "many images": (lambda: [nn.Conv2D(4, 3), nn.Flatten()], (8, 8, 1), 24),
+    "many tiles": (lambda: two_convolutions(17), (8, 9, 16), 24),
+    "few tiles": (lambda: two_convolutions(70), (6, 7, 16), 5),
     "sparse, by inputs": (lambda: [nn.Dense(40)], (700,), 50),
     "sparse, by units": (lambda: [nn.Dense(90)], (100,), 50),
     "sparse, by samples": (lambda: [nn.Dense(9)], (70,), 1200),
@@ -43,6 +45,10 @@ FORMULAS = {
     "products": lambda x: x @ x.mT @ x @ (x[:, 0].T @ x[:, 1]) / 99,
     "no gradient": lambda x: nn.grad(lambda _: x.sum())(x),
 }
+
+
+def two_convolutions(filters):
+    return [nn.Conv2D(filters, 3), nn.Tanh(), nn.Conv2D(filters, 3), nn.Flatten()]
 
 
 @contextmanager
