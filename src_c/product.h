@@ -3,6 +3,7 @@
 #define FASTNN_PRODUCT_H
 
 #include "blocks.h"
+#include "dots.h"
 #include "sparse.h"
 #include "each.h"
 
@@ -10,7 +11,7 @@
 #define SWAP_COLUMNS 128
 #define SWAP_SCRATCH ((SWAP_ROWS + 2 * LINE) * SWAP_COLUMNS)
 #define PRODUCT_SCRATCH (BLOCKS_SCRATCH + SWAP_SCRATCH)
-_Static_assert(SPARSE_SCRATCH <= BLOCKS_SCRATCH, "no room");
+_Static_assert(SPARSE_SCRATCH <= BLOCKS_SCRATCH && DOTS_SCRATCH <= PRODUCT_SCRATCH, "no room");
 
 /* Whether a product of this shape gains by skipping M's zeros. The limit is as measured: few rows
  * do not pay for packing B. A wrong guess costs time and changes no number. */

@@ -11,6 +11,7 @@ from .bundles import bundle_if_narrow
 from .encoding import encode
 from .flow import rewritten
 from .fusion import fused
+from .gates import by_dots_behind_gates
 from .planner import Planner
 from .schedule import Stage
 from .sparse_input import read_by_entries
@@ -63,6 +64,7 @@ def compile_step(graph: Graph) -> Program:
     in_python = (node for node in nodes if node.op is not PAUSE and not node.op.lower)
     operands = (x for node in in_python for x in node.inputs + node.outputs if x)
     kept.update(x for x in operands if x.array is None and x.column is None)
+    nodes = rewritten(nodes, set(), partial(by_dots_behind_gates, dtype=graph.dtype))
     if not graph.keep_all:  # which shows every intermediate, so none may be left out
         nodes = fused(nodes, kept)
     plan = Planner(graph, nodes, kept)

@@ -23,11 +23,11 @@ cdef void dense_backward(
     Out dA,  # (m, inputs), or absent
     Out dW,  # like W
     Out db,  # (units,), or absent
-    bint transposed, real relu_slope, Py_ssize_t pixels, const Context* at
+    bint transposed, real relu_slope, bint by_dots, Py_ssize_t pixels, const Context* at
 ) noexcept nogil:
     """dA = dZ W, dW = dZᵀ A and db = dZᵀ 1, for a block of samples."""
     if dA.data:
-        dense_input_gradient(dZ, A, W, dA, transposed, relu_slope, at)
+        dense_input_gradient(dZ, A, W, dA, transposed, relu_slope, by_dots, at)
     if transposed:
         outer_products(A, dZ, dW, False, at)
     else:
@@ -39,12 +39,15 @@ cdef void dense_backward(
 # Threads share out a wide layer's three gradients each in its own way, so each is a kernel too.
 
 cdef void dense_input_gradient(In dZ, In A, In W, Out dA, bint transposed, real relu_slope,
-                               const Context* at) noexcept nogil:
+                               bint by_dots, const Context* at) noexcept nogil:
     """dA = dZ W. With a `relu_slope`, ReLU's backward pass follows: that where A > 0, else 0."""
     cdef Product p = Product(dZ, W, dA, NULL, TRANSPOSE_B if transposed else 0, A, relu_slope)
     if not relu_slope:
         p.gate.data = NULL
-    multiply(&p, at.scratch)
+    if by_dots and transposed:
+        dot_products(dZ, W, p.gate, relu_slope or 1, dA, at.scratch)
+    else:
+        multiply(&p, at.scratch)
 
 
 cdef void outer_products(In X, In Y, Out total, bint onto, const Context* at) noexcept nogil:

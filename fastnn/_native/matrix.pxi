@@ -60,13 +60,14 @@ cdef extern from "product.h" nogil:
         Matrix gate
         real scale
     enum: TRANSPOSE_A, TRANSPOSE_B, ADD_TO_C, THEN_RELU
-    enum: PRODUCT_SCRATCH, GROUP_ROWS, ROWS_AHEAD, LINE
+    enum: PRODUCT_SCRATCH, GROUP_ROWS, ROWS_AHEAD, LINE, FEWEST_DOT_TERMS
     vec* row(Matrix M, Py_ssize_t i)
     void copy_run(real* target, const real* source, Py_ssize_t count)
     vec relu(vec z, vec _, vec _setting)
     vec gated(vec x, vec gate, vec scale)
     void multiply(const Product* p, real* scratch)
     void product(Matrix A, Matrix B, const real* bias, Matrix C, int flags, real* scratch)
+    void dot_products(Matrix A, Matrix B, Matrix gate, real scale, Matrix C, real* scratch)
     void transpose(const real* source, Py_ssize_t source_stride, Py_ssize_t rows,
                    Py_ssize_t columns, real* target, Py_ssize_t target_stride)
 

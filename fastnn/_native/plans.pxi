@@ -14,7 +14,7 @@ cdef Step any_step
 cdef Window any_window
 STEP_FIELDS, WINDOW_FIELDS = tuple(<dict>any_step), tuple(<dict>any_window)
 SIZES = dict(lanes=LANES, bundle=BUNDLE, cache_line=CACHE_LINE, moments=MOMENTS,
-             panel_gap=PANEL_GAP)
+             panel_gap=PANEL_GAP, dot_terms=FEWEST_DOT_TERMS)
 OPENMP = bool(HAS_OPENMP)
 
 

@@ -64,9 +64,10 @@ def lower_backward(
     dW: Matrix | None,
     db: Matrix | None,
     relu_slope: float = 0.0,
+    by_dots: bool = False,
 ) -> None:
     work = plan.rows(dZ) * W.rows * W.columns
-    settings: dict[str, Any] = dict(transposed=W.transposed, relu_slope=relu_slope)
+    settings: dict[str, Any] = dict(transposed=W.transposed, relu_slope=relu_slope, by_dots=by_dots)
     if dW and plan.is_tall(dZ, A):
         with plan.partial_sums(dW, db) as sums:
             settings |= dict(pixels=plan.pixels(dZ), work=work * (2 if dA else 1))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import fastnn as nn
 from fastnn import kernels
 from fastnn._compiler import threads as _threads
+from fastnn._ops import dense
 from fastnn.layers.chain import walk
 
 
@@ -75,6 +76,11 @@ NETWORKS = {
         for units in (270, 230)
         for layer in (nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.4))
     ],
+    "few open gates": lambda: [
+        layer
+        for units in (77, 203, 531)
+        for layer in (nn.Dense(units), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.7))
+    ],
     "a gradient that two branches read": lambda: [
         *(nn.Dense(100), nn.Residual([nn.Dense(100), nn.ReLU()], shortcut=[nn.ReLU()])),
         *(nn.Dense(100), nn.ReLU()),
@@ -122,6 +128,19 @@ def test_gradients_agree_with_numpy(network):
     np.testing.assert_allclose(
         weight_gradients(model.layers), weight_gradients(expected.layers), rtol=0, atol=1e-13
     )
+
+
+def test_dot_products_are_chosen_behind_nearly_closed_gates(monkeypatch):
+    chosen, lower = [], dense.dense_backward.lower
+
+    def noting(plan, dZ, *operands, **settings):
+        if settings.get("by_dots"):
+            chosen.append(dZ.columns)
+        lower(plan, dZ, *operands, **settings)
+
+    monkeypatch.setattr(dense.dense_backward, "lower", noting)
+    stepped("few open gates", 37)
+    assert chosen == [531, 203] * 2  # in the trace and in training
 
 
 @pytest.mark.parametrize("trainable", [False, True])
