@@ -5,6 +5,7 @@ Callbacks, files, inspection and estimators use these and the public methods, an
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ._data.sources import Dataset
@@ -12,6 +13,7 @@ from ._train.checking import build_for, dataset_for
 from ._train.full_batch import FullBatch
 from ._train.learner import Learner, State
 from ._train.lengths import outputs_for
+from ._train.metrics import check_metrics, r_squared
 from ._train.network import Network
 from ._train.store import Snapshot
 from .layers.chain import TRIAL_ROWS
@@ -97,6 +99,14 @@ class Stateful:
         twin.output_shape = outputs_for(network, data.inputs.shape, data.rows)
         twin.input_shape = twin.planned_shape = data.inputs.shape  # sequences of any length
         return twin, data
+
+    def r_squared_on(
+        self, X: Any, y: Any, weights: Any, loss: AnyLoss, batch_size: int
+    ) -> Callable[[], float]:
+        """Checks the data once, for a function that gives the built model's present R² on it."""
+        data = dataset_for(self._network, X, y, weights, loss, batch_size)
+        check_metrics({"r2": "r2"}, data, outputs_for(self._network, data.inputs.shape))
+        return lambda: r_squared(self._learner.predictor(), data, loss, batch_size)
 
     def full_batch(
         self, X: Any, y: Any, weights: Any, loss: AnyLoss, regularizer: Regularizer | None

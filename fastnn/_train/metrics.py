@@ -128,6 +128,19 @@ def evaluate(
     return scores_of(chunks, predictor.network, data, loss, metrics)
 
 
+def r_squared(predictor: Predictor, data: Dataset, loss: AnyLoss, batch_size: int) -> float:
+    """What `evaluate` finds, without the time that the loss takes."""
+    if isinstance(loss, RowLoss):  # which decides how the rows are grouped, and so the rounding
+        return evaluate(predictor, data, loss, {"r2": "r2"}, batch_size)["r2"]
+    assert data.targets is not None
+    sums = _Sums({"r2"}, loss, probabilities=False)
+    with np.errstate(all="ignore"):
+        for rows, out in predictor.chunks(data):
+            weights = None if data.weights is None else data.weights.take(rows)
+            sums.add(out, data.targets.take(rows), weights)
+        return sums.metric("r2", data.rows)
+
+
 def scores_of(
     chunks: Chunks, network: Network, data: Dataset, loss: AnyLoss, metrics: dict[str, Metric]
 ) -> dict[str, float]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
@@ -260,8 +261,8 @@ class MLPEstimator(DataChecks):
     def _loss_function(self) -> AnyLoss:
         raise NotImplementedError
 
-    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
-        """What `score` would return, without its checks."""
+    def _default_scorer(self, rows: Examples, loss: AnyLoss) -> Callable[[], float]:
+        """Gives what `score` would, after each epoch, without checking the rows again."""
         raise NotImplementedError
 
     def _targets(self, y: np.ndarray) -> np.ndarray:

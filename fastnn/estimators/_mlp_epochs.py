@@ -6,7 +6,9 @@ import copy
 import math
 import warnings
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -136,12 +138,16 @@ class Epochs(Callback):
         self._act_on_plateau()
         return self.stopped
 
+    @cached_property
+    def _default_score(self) -> Callable[[], float]:
+        return self.mlp._default_scorer(self.held_out, self.objective.loss)
+
     def _score(self, val_loss: float | None = None) -> float:
         """On the validation rows; higher is better."""
         assert self.held_out is not None
         X, y, targets, weights = self.held_out
         if self.mlp.scoring is None:
-            return self.mlp._default_score(self.held_out, self.objective.loss)
+            return self._default_score()
         if self.scorer is None:
             if val_loss is None:
                 options = dict(loss=self.objective.loss, metrics=(), sample_weight=weights)

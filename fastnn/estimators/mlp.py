@@ -226,9 +226,12 @@ class MLPClassifier(ClassifierMixin, MLPEstimator):
             raise ValueError(f'these labels need "log_loss" or a {suited.__name__}, not {loss!r}')
         return loss
 
-    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
-        right = self._choose(rows.X) == rows.targets
-        return float(np.average(right.reshape(len(right), -1).all(axis=1), weights=rows.weights))
+    def _default_scorer(self, rows: Examples, loss: AnyLoss) -> Callable[[], float]:
+        def accuracy() -> float:
+            right = (self._choose(rows.X) == rows.targets).reshape(rows.size, -1).all(axis=1)
+            return float(np.average(right, weights=rows.weights))
+
+        return accuracy
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -304,7 +307,7 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
         """R², averaged over the outputs. Where y is None, or it or the output a dict: -loss."""
         if self._loss_is_score:
             rows = self._rows(*self._check_rows(X, y, reset=False), sample_weight)
-            return self._default_score(rows, self._loss_function())
+            return self._default_scorer(rows, self._loss_function())()
         return super().score(X, self._labels_to_score(y), sample_weight)
 
     def _learn_targets(self, y: Any, fresh: bool, partial: bool, classes: Any, own: Any) -> None:
@@ -330,12 +333,12 @@ class MLPRegressor(RegressorMixin, MLPEstimator):
             raise ValueError(f"loss must be one of {list(names)} or a Loss, not {self.loss!r}")
         return as_loss(loss)
 
-    def _default_score(self, rows: Examples, loss: AnyLoss) -> float:
-        X, _, targets, weights = rows
-        metrics = () if self._loss_is_score else "r2"
-        options: Any = dict(loss=loss, sample_weight=weights, batch_size=self._rows_at_a_time())
-        scores = self.model_.evaluate(X, targets, metrics=metrics, **options)
-        return scores.get("r2", -scores["loss"])
+    def _default_scorer(self, rows: Examples, loss: AnyLoss) -> Callable[[], float]:
+        (X, _, targets, weights), size = rows, self._rows_at_a_time()
+        if not self._loss_is_score:
+            return self.model_.r_squared_on(X, targets, weights, loss, size or rows.size)
+        options: Any = dict(loss=loss, metrics=(), sample_weight=weights, batch_size=size)
+        return lambda: -self.model_.evaluate(X, targets, **options)["loss"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -254,3 +254,14 @@ def test_a_refused_fit_says_why_and_loses_nothing(settings, message):
         mlp.set_params(**settings).fit(X if mlp.warm_start else X[:, :2], labels)
     np.testing.assert_array_equal(mlp.predict_proba(X), before)
     assert mlp.n_features_in_ == 4 and mlp.n_iter_ == len(mlp.loss_curve_) == 4
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_validation_scores_are_the_weighted_r2_that_evaluate_finds(loss):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(60, 3)), rng.random((60, 2)), rng.integers(3, size=60)
+    mlp = nn.MLPRegressor(loss, (5,), early_stopping=True, n_iter_no_change=2, tol=1)
+    mlp.fit(X, y, X_val=X, y_val=y, sample_weight_val=weights)
+    best = max(mlp.validation_scores_)
+    assert best == mlp.model_.evaluate(X, y, metrics="r2", sample_weight=weights)["r2"]
+    assert best == pytest.approx(mlp.score(X, y, weights), rel=1e-5)
