@@ -15,6 +15,7 @@ from .._graph.trees import each
 from ..layers.recording import Recording
 from ..optimizers import Optimizer
 from ..regularizers import Regularizer
+from .ids import require_no_mask_as_index
 from .network import Network
 from .step import record_update
 from .timetable import fill_update_columns
@@ -98,6 +99,7 @@ class ByHand:
         key = network.guard.version, inputs.rows, training, inputs.shape
         if passes is None or passes.key != key or passes.graph.is_outdated():
             passes = Passes(network, *key[1:])
+        require_no_mask_as_index(passes.graph, passes.x, inputs)
         self.steps_at_forward = network.store.progress.steps
         # A look at other rows in inference mode leaves a training pass's gradients good.
         if training or not (self.differentiated and self.differentiated.graph.training):

@@ -24,6 +24,7 @@ from .._ops.lookups import look_up
 from .._ops.moving import reshape
 from ..layers.recording import Recording, row_shape
 from ..layers.repeatable import require_repeatable
+from .ids import require_no_mask_as_index
 from .lengths import outputs_for
 from .network import Network
 from .sharing import shared_fact, shared_runner
@@ -48,12 +49,20 @@ class ChunkRunners:
         self.idle_for_sparse: list[NativeRunner] = []
         # These are settled by the first graph, which a module may only give for the right size.
         self.first_graph: Recording | None = None
+        self.first_inputs: Any = None
         self.native = self.as_one_batch = self.may_complain = False
         self.rows = 0
 
     def is_outdated(self) -> bool:
         """A graph for one size of batch is checked when it is borrowed."""
         return not self.as_one_batch and bool(self.first_graph and self.first_graph.is_outdated())
+
+    def chunk_rows_for(self, source: Source, rows: int) -> int:
+        """For so many rows of a source, once it is clear that the graph reads it rightly."""
+        size = self.chunk_rows(rows)
+        if self.may_complain and self.first_graph:
+            require_no_mask_as_index(self.first_graph, self.first_inputs, source)
+        return size
 
     def chunk_rows(self, rows: int) -> int:
         """For data with so many."""
@@ -64,9 +73,9 @@ class ChunkRunners:
         return rows if self.as_one_batch else self.rows
 
     def _survey(self, rows: int) -> tuple[bool, bool, bool, int]:
-        graph = self._record_with_python(rows if self.network.modules else 1)[0]
+        graph, x, _ = self._record_with_python(rows if self.network.modules else 1)
         require_repeatable(graph)
-        nodes, self.first_graph = graph.work(), graph
+        nodes, self.first_inputs, self.first_graph = graph.work(), x, graph
         as_one_batch = graph.is_pinned or any(map(mixes_rows, nodes))
         native = not as_one_batch and self._is_all_compiled(graph, nodes)
         return as_one_batch, native, bool(graph.complaints), _rows_in_a_chunk(graph, nodes, native)

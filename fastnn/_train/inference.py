@@ -57,7 +57,7 @@ class Predictor:
                 return out
         source = self.inputs(X)
         runners = self._runners_for(source)
-        size, out = runners.chunk_rows(source.rows), runners.room(source.rows)
+        size, out = runners.chunk_rows_for(source, source.rows), runners.room(source.rows)
         if runners.run_on_entries(source, slice(0, source.rows), out, "X"):
             return out
         for first in range(0, source.rows, size):
@@ -89,7 +89,7 @@ class Predictor:
     def chunks(self, data: Dataset, name: str = "X") -> Iterator[tuple[np.ndarray | slice, Any]]:
         """Yields some rows of the data set's sources, and the output for them."""
         runners = self._runners_for(data.inputs)
-        size = runners.chunk_rows(data.rows)
+        size = runners.chunk_rows_for(data.inputs, data.rows)
         for first in range(0, data.rows, size):
             part = slice(first, min(first + size, data.rows))
             rows = part if data.subset is None else data.subset[part]

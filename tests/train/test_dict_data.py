@@ -130,6 +130,22 @@ def test_true_and_false_are_no_index():
         outcome({"id": X["item"], "mask": y > 0}, layer)
 
 
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("in_dict", [True, False])
+def test_true_and_false_are_no_index_outside_fit_either(in_dict, backend):
+    def formula(x, embed):
+        return embed(x["id"])[x["mask"]] if in_dict else embed(x[:, 0])[x[:, 0]]
+
+    def inputs(mask):
+        return {"id": X["item"], "mask": mask} if in_dict else mask[:, None]
+
+    model = nn.Sequential([Formula(formula)], backend=backend)
+    out = model.predict(inputs((y > 0).astype(int)))  # 0 and 1 are indices like any other
+    for use in model.predict, model.forward, lambda x: model.evaluate(x, out, loss="mse"):
+        with pytest.raises(TypeError, match="True and False cannot be an index"):
+            use(inputs(y > 0))
+
+
 @pytest.mark.parametrize(
     "given, message",
     [
