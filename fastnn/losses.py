@@ -38,8 +38,8 @@ __all__ = [
 class Loss:
     """Subclass this and write `__call__` in NumPy; a plain function of (out, y) works too.
 
-    `y` arrives as it was given, except that it is a column when the model has one output.
-    `sample_weight` is passed only when there are weights.
+    `y` arrives as it was given, except that it gets the last axis of a model with one output, or
+    one for each position. `sample_weight` is passed only when there are weights.
     """
 
     def __call__(

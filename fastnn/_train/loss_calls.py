@@ -35,7 +35,7 @@ def call_loss(loss: Any, out: Any, y: Any, weights: np.ndarray | None) -> tuple[
     if runs_natively(loss):
         return loss._compute(out, y, weights)
     y = np.array(y, dtype=out.dtype if y.dtype.kind == "f" else None)
-    y = y[:, None] if y.ndim == 1 and out.shape[1:] == (1,) else y
+    y = y[..., None] if out.shape == (*y.shape, 1) else y  # or `out - y` would cross the rows
     held = dict(getattr(loss, "__dict__", {}))
     result = loss(out, y) if weights is None else loss(out, y, sample_weight=weights)
     for name, kept in getattr(loss, "__dict__", {}).items():

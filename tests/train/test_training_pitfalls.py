@@ -415,3 +415,16 @@ def test_an_early_divergence_is_found_without_running_every_epoch_again(monkeypa
             X * 1.7e12, y, loss="mse", optimizer=nn.Adam(rate), epochs=1000, batch_size=None
         )
     assert len(asked) <= 2000
+
+
+@pytest.mark.parametrize("time", [4, 6])
+def test_an_own_loss_gets_a_target_for_each_position_in_the_shape_of_the_output(time):
+    def squared(out, y):  # 4 rows of 4 positions would broadcast to (4, 4, 4)
+        return ((out - y) ** 2).mean(), 2 * (out - y).mean(axis=-1, keepdims=True) / out.size
+
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4, time, 3)), rng.normal(size=(4, time))
+    own, built_in = (nn.Sequential([nn.Dense(1)], seed=0, dtype="float64") for _ in range(2))
+    losses = own.fit(X, y, loss=squared, epochs=3)["loss"]
+    assert losses == pytest.approx(built_in.fit(X, y, loss="mse", epochs=3)["loss"])
+    assert own.evaluate(X, y) == pytest.approx(built_in.evaluate(X, y))
