@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import marshal
 import os
 from functools import cache
 from typing import Any
@@ -48,5 +49,21 @@ def build_for(dtype: str) -> Any:
     return importlib.import_module(_module_name(ISA, dtype))
 
 
+def require_matching_sources(build: Any, folder: str) -> None:
+    """After a pull, Python could hand an old kernel the operands of a new one."""
+    built = os.path.getmtime(build.__file__)
+    sources = [entry for entry in os.scandir(folder) if entry.name.endswith(".pxi")]
+    if all(source.stat().st_mtime <= built for source in sources):
+        return
+    from .signatures import kernel_table  # this and reading the kernels take milliseconds
+
+    if repr(marshal.loads(build.KERNELS)) != repr(kernel_table(folder)):  # order counts too
+        raise ImportError(
+            "fastnn's kernels have changed since they were compiled. In the checkout, run "
+            "`make build` or `pip install -e .`"
+        )
+
+
 FACTS = build_for("float32")  # for what is the same in both precisions
+require_matching_sources(FACTS, os.path.dirname(__file__))
 CACHE_LINE: int = FACTS.SIZES["cache_line"]  # bytes

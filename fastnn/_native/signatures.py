@@ -26,7 +26,12 @@ def kernels_in(folder: Path) -> Iterator[tuple[str, list[list[str]]]]:
                 yield name, parameters
 
 
-def dispatch_source(folder: Path) -> str:
+def kernel_table(folder: str) -> dict[str, tuple]:
+    """What a build from these sources holds as `KERNELS`."""
+    return _table_and_branches(Path(folder))[0]
+
+
+def _table_and_branches(folder: Path) -> tuple[dict[str, tuple], list[str]]:
     table, branches = {}, []
     for number, (name, parameters) in enumerate(kernels_in(folder)):
         operands: dict[str, str] = {}
@@ -46,6 +51,11 @@ def dispatch_source(folder: Path) -> str:
                 settings[parameter], slot = field, slot + 1
         table[name] = number, operands, settings
         branches.append(f"if kernel == {number}:\n        {name}({', '.join(arguments)})\n")
+    return table, branches
+
+
+def dispatch_source(folder: Path) -> str:
+    table, branches = _table_and_branches(folder)
     return (
         f"KERNELS = {marshal.dumps(table)!r}\n\n"
         "cdef void dispatch(int64_t kernel, const Matrix* x, const Number* n,\n"

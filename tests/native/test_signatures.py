@@ -2,10 +2,13 @@
 
 import ast
 import marshal
+import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-from fastnn._native.builds import FACTS
+from fastnn._native.builds import FACTS, require_matching_sources
 from fastnn._native.signatures import WINDOW_FIELDS, dispatch_source
 from fastnn._native.splits import Split
 
@@ -38,6 +41,20 @@ def test_the_table_and_the_calls_follow_the_signatures(tmp_path):
         "elif kernel == 1:",
         "shrink(x[0], <double>n[0].fraction)",
     ]
+
+
+def test_a_build_from_other_signatures_is_refused(tmp_path):
+    later = os.path.getmtime(FACTS.__file__) + 60
+    for source in (Path(__file__).parents[2] / "fastnn/_native").glob("*.pxi"):
+        os.utime(shutil.copy(source, tmp_path), (later, later))
+    require_matching_sources(FACTS, str(tmp_path))  # newer, but the same
+
+    dense = tmp_path / "dense.pxi"
+    swapped = dense.read_text("utf-8").replace("In A, In W,", "In W, In A,")
+    dense.write_text(swapped, "utf-8")
+    os.utime(dense, (later, later))
+    with pytest.raises(ImportError, match="changed since they were compiled.*make build"):
+        require_matching_sources(FACTS, str(tmp_path))
 
 
 def test_a_window_takes_a_slot_for_each_field_of_the_struct():
