@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import config_context, get_config
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import FitFailedWarning
 
-from .._compiler.threads import get_num_threads
 from .._data.labels import require_complete
 from .._train.sharing import sharing_plans
+from ._dealing import fits_at_a_time, plain_mlp, threads_to_deal
 from ._decomposition import BiasVariance, TradeOff, unknown_like
 from ._parameters import as_values, fill_seeds, fresh_copy, require_effect, set_parameters
 from ._rows import count_rows, in_layout
@@ -148,39 +148,34 @@ def _predictions(
     variants: list[Any], sets: TrainingSets, reference: Reference, n_jobs: int | None, shown: bool
 ) -> list[Any]:
     """Round by round, each variant's. Where there are several, an error takes a failure's place."""
-    prefer = "threads" if all(map(_trains_without_python, variants)) else None
-    if prefer and n_jobs is None and _joblib_is_not_configured():
-        n_jobs = get_num_threads()  # as in `fit_many`: whole fits fill the cores best
-    threaded, numeric = (
-        may_use_threads(variants[0], n_jobs),
-        isinstance(reference, SquaredReference),
-    )
-    job = _Job(reference.X_test, numeric, threaded, keeps_errors=len(variants) > 1)
+    count = len(sets) * len(variants)
+    dealt = threads_to_deal(variants, sets.first.X, count, n_jobs)
+    threaded = dealt == 1 and may_use_threads(variants[0], n_jobs)
+    numeric, keeps_errors = isinstance(reference, SquaredReference), len(variants) > 1
+    job = _Job(reference.X_test, numeric, threaded, keeps_errors, Workers(dealt))
 
     def fits() -> Iterator[Any]:
         for one in sets:  # drawn here, so `sample` never has to travel
             reference.observe(one.X, one.y)
             for variant in variants:
-                bar.update()
                 yield delayed(job.run)(variant, one)
 
-    bar = progress_bar(len(sets) * len(variants), shown)
+    def counted(calls: Iterable[Any]) -> Iterator[Any]:
+        for call in calls:
+            bar.update()
+            yield call
+
+    # Such fits release the GIL, so threads can spare them the slow start of processes.
+    is_native = all(plain_mlp(x) is x and not x.early_stopping for x in variants)
+    bar, calls = progress_bar(count, shown), fits()
     with bar, limit_threads(threaded), quietly(), job.workers:
-        return Parallel(n_jobs, prefer=prefer)(fits())
-
-
-def _joblib_is_not_configured() -> bool:
-    is_in_threads = isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
-    return is_in_threads and get_active_backend()[1] is None
-
-
-def _trains_without_python(estimator: Any) -> bool:
-    """Such fits release the GIL, so threads can spare them the slow start of processes."""
-    return (
-        type(estimator).__module__ == "fastnn.estimators.mlp"
-        and estimator.solver != "lbfgs"
-        and not (estimator.early_stopping or estimator.callbacks or estimator.layers)
-    )
+        parallel = Parallel(n_jobs, prefer="threads" if is_native else None)
+        if dealt == 1:
+            return parallel(counted(calls))
+        # joblib would go on with `calls` in another thread, which `sample` or `truth` may not bear.
+        size = fits_at_a_time(sets.first.X, dealt)
+        parts = iter(lambda: list(islice(calls, size)), [])
+        return [outcome for part in parts for outcome in parallel(counted(part))]
 
 
 @dataclass
@@ -191,7 +186,7 @@ class _Job:
     numeric: bool
     threaded: bool
     keeps_errors: bool
-    workers: Workers = field(default_factory=Workers)
+    workers: Workers
     config: dict[str, Any] = field(default_factory=get_config)
     caller: int = field(default_factory=os.getpid)
 

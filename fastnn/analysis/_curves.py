@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn import model_selection
 
-from ._parameters import as_values, fresh_copy, require_effect, set_parameters
+from ._dealing import threads_to_deal
+from ._parameters import as_values, fresh_copy, require_effect, set_parameters, variants_of
 from ._rows import checked_rows, for_scikit_learn
 from ._searches import fold_scores
 from ._split import as_folds, as_groups, has_classes, in_proportion
@@ -123,10 +124,16 @@ class _Study:
         self.groups, self.scorer = as_groups(groups, X), Scorer(estimator, scoring, y)
         self.folds = as_folds(cv, estimator, self.X, self.y, self.groups, seed)
 
-    def run(self, function: Any, points: int, n_jobs: Any, progress: bool, **options: Any) -> Any:
-        fits = points * self.folds.get_n_splits(self.X, self.y)
+    def run(self, function: Any, points: list, n_jobs: Any, progress: bool, **options: Any) -> Any:
+        """`points` has the settings of each point of the curve."""
+        fits = len(points) * self.folds.get_n_splits(self.X, self.y)
+        is_safe = self.scorer.is_named and type(self.folds).__module__.startswith("sklearn.")
+        variants = variants_of(self.estimator, points)
+        dealt = threads_to_deal(variants, self.X, fits, n_jobs) if is_safe else 1
         shared = dict(cv=self.folds, scoring=self.scorer, params=fit_parameters(self.groups))
-        with trials_of(self.estimator, fits, self.groups, self.seed, n_jobs, progress) as trial:
+        with trials_of(
+            self.estimator, fits, self.groups, self.seed, n_jobs, dealt, progress
+        ) as trial:
             return function(trial, self.X, self.y, n_jobs=n_jobs, **shared | options)
 
     def fields(self, train: np.ndarray, validation: np.ndarray) -> dict[str, Any]:
@@ -162,7 +169,7 @@ def cross_validate(
     `groups` has a label for each row, such as its patient; the rows of a group share a fold.
     """
     study = _Study(estimator, X, y, cv, groups, scoring, seed)
-    out = study.run(model_selection.cross_validate, 1, n_jobs, progress, return_train_score=True)
+    out = study.run(model_selection.cross_validate, [{}], n_jobs, progress, return_train_score=True)
     return CrossValidation(**study.fields(out["train_score"], out["test_score"]))
 
 
@@ -187,7 +194,7 @@ def learning_curve(
             cv=in_proportion(study.folds.split(study.X, study.y), y, seed), shuffle=False
         )
     rows, *scores = study.run(
-        model_selection.learning_curve, len(sizes), n_jobs, progress, **options
+        model_selection.learning_curve, [{}] * len(sizes), n_jobs, progress, **options
     )
     return LearningCurve(sizes=rows, **study.fields(*scores))
 
@@ -218,5 +225,6 @@ def validation_curve(
     study, values = _Study(estimator, X, y, cv, groups, scoring, seed), as_values("values", values)
     require_effect(study.estimator, [parameter])
     set_parameters(fresh_copy(estimator), {parameter: values[0]})  # refuses an unknown name now
-    scores = study.run(_sweep, len(values), n_jobs, progress, grid={parameter: values})
+    points = [{parameter: value} for value in values]
+    scores = study.run(_sweep, points, n_jobs, progress, grid={parameter: values})
     return ValidationCurve(parameter=parameter, values=values, **study.fields(*scores))

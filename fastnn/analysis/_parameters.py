@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,10 @@ def set_parameters(estimator: Any, settings: dict[str, Any]) -> Any:
         known, name = estimator.get_params(), prefix + "hidden_layer_sizes"
         estimator.set_params(**{name: _sizes(np.atleast_1d(known[name]).tolist(), **shape)})
     return estimator
+
+
+def variants_of(estimator: Any, settings: Iterable[dict[str, Any]]) -> Iterator[Any]:
+    return (set_parameters(fresh_copy(estimator), one) for one in settings)
 
 
 def require_effect(estimator: Any, names: Collection[str]) -> None:

@@ -6,7 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, ParameterSampler, RandomizedSearchCV
+from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
 
 from ._parameters import plain
 from ._space import Space
@@ -32,20 +32,29 @@ def candidates_by_round(method: str, count: int) -> list[int]:
     return counts
 
 
-def run_search(
-    method: str, trial: Trial, data: Data, spaces: list[Space], count: int, options: dict
-) -> Table:
-    """The trials, best first. `options` are those that scikit-learn's searches share."""
-    if method == "halving":
-        return ranked(_halve(trial, data, spaces, count, options))
+def candidates_of(method: str, spaces: list[Space], count: int, seed: int) -> Table:
     if method == "grid":
-        search = GridSearchCV(trial, spaces, **options)
-    else:
-        search = RandomizedSearchCV(trial, spaces, n_iter=count, random_state=trial.seed, **options)
-    return ranked(_table(search, data))
+        return list(ParameterGrid(spaces))
+    return list(ParameterSampler(spaces, count, random_state=seed))
 
 
-def _halve(trial: Trial, data: Data, spaces: list[Space], count: int, options: dict) -> Table:
+def run_search(
+    method: str, trial: Trial, data: Data, spaces: list[Space], candidates: Table, options: dict
+) -> Table:
+    """The trials, best first. `options` are those of scikit-learn's search."""
+    if method == "halving":
+        return ranked(_halve(trial, data, spaces, candidates, options))
+    return ranked(_table(_search(trial, candidates, options), data))
+
+
+def _search(trial: Trial, candidates: Table, options: dict) -> GridSearchCV:
+    grids = [{name: [value] for name, value in one.items()} for one in candidates]
+    return GridSearchCV(trial, grids, **options)
+
+
+def _halve(
+    trial: Trial, data: Data, spaces: list[Space], candidates: Table, options: dict
+) -> Table:
     """A grid search for each round.
 
     scikit-learn's own halving thins the validation rows with the training rows, so that with one
@@ -55,8 +64,7 @@ def _halve(trial: Trial, data: Data, spaces: list[Space], count: int, options: d
     splits, epochs = list(options["cv"].split(X, y)), _epochs_name(trial, spaces)
     full = trial.get_params()[epochs] if epochs else max(len(rows) for rows, _ in splits)
     least = 1 if epochs else min(FEWEST_ROWS, full)
-    candidates = list(ParameterSampler(spaces, count, random_state=trial.seed))
-    counts, table = candidates_by_round("halving", count), []
+    counts, table = candidates_by_round("halving", len(candidates)), []
     for number, kept in enumerate(counts, start=1):
         budget, cv = max(least, full // FACTOR ** (len(counts) - number)), splits
         if epochs:
@@ -64,8 +72,7 @@ def _halve(trial: Trial, data: Data, spaces: list[Space], count: int, options: d
         elif budget < full:
             stratify = has_classes(trial.estimator, y)
             cv = [(fewer_rows(rows, budget, y, stratify, trial.seed), val) for rows, val in splits]
-        grids = [{name: [value] for name, value in one.items()} for one in candidates[:kept]]
-        search = GridSearchCV(trial, grids, **options | {"cv": cv})
+        search = _search(trial, candidates[:kept], options | {"cv": cv})
         played = ranked(_table(search, data, round=number, budget=budget))
         table += played
         if not (candidates := [row["parameters"] for row in played if row["status"] == "ok"]):

@@ -12,9 +12,10 @@ from sklearn import model_selection
 from .._checks import whole_number
 from .._data.dicts import is_dict
 from .._train.trainer import DivergenceError
-from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters
+from ._dealing import threads_to_deal
+from ._parameters import fill_seeds, fresh_copy, require_effect, set_parameters, variants_of
 from ._rows import checked_rows, count_rows, for_scikit_learn, in_layout, layout_of, stack
-from ._searches import Data, Table, candidates_by_round, ranked, run_search
+from ._searches import Data, Table, candidates_by_round, candidates_of, ranked, run_search
 from ._space import EdgeWarning, as_grid, as_spaces, find_edges, is_drawn
 from ._split import as_folds, as_groups, has_classes, split_rows
 from ._tables import Columns, as_frame, as_text, cell
@@ -122,8 +123,11 @@ def tune(
     data, folds = _validation(estimator, X, y, validation, X_val, y_val, cv, groups, seed)
     fits = sum(candidates_by_round(method, count)) * folds.get_n_splits(data.X, data.y)
     options = dict(cv=folds, scoring=scorer, refit=False, n_jobs=n_jobs, return_train_score=True)
-    with trials_of(estimator, fits, data.groups, seed, n_jobs, progress) as trial:
-        table = run_search(method, trial, data, spaces, count, options)
+    candidates = candidates_of(method, spaces, count, whole_number("seed", seed, 0))
+    variants = variants_of(estimator, candidates)
+    dealt = threads_to_deal(variants, data.X, fits, n_jobs) if scorer.is_named else 1
+    with trials_of(estimator, fits, data.groups, seed, n_jobs, dealt, progress) as trial:
+        table = run_search(method, trial, data, spaces, candidates, options)
 
     winner = _refit_best(estimator, table, data, seed) if refit else None
     table = ranked(table)

@@ -192,15 +192,18 @@ class Scorer:
 
 @contextmanager
 def trials_of(
-    estimator: Any, fits: int, groups: Any, seed: int, n_jobs: int | None, progress: bool
+    estimator: Any, fits: int, groups: Any, seed: int, n_jobs: Any, dealt: int, progress: bool
 ) -> Iterator[Trial]:
-    threaded, seed = may_use_threads(estimator, n_jobs), whole_number("seed", seed, 0)
+    threaded, seed = (
+        dealt == 1 and may_use_threads(estimator, n_jobs),
+        whole_number("seed", seed, 0),
+    )
     with (
         progress_bar(fits, progress) as bar,
         limit_threads(threaded),
-        warnings.catch_warnings(),
+        quietly(),  # threads share the filters, so one fit may find those from outside another
         config_context(enable_metadata_routing=None if groups is None else False),
-        Workers() as workers,
+        Workers(dealt) as workers,
     ):
         # Results show which fits diverged, so scikit-learn need not warn about their scores.
         warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")

@@ -1,9 +1,5 @@
-"""Studies share plans and fill the cores unasked, and find the same numbers."""
+"""Studies share plans unasked, and find the same numbers."""
 
-import threading
-from contextlib import nullcontext
-
-import joblib
 import numpy as np
 import pytest
 
@@ -11,7 +7,6 @@ import fastnn as nn
 from fastnn import analysis
 from fastnn._compiler import native
 from fastnn._train import sharing
-from fastnn.analysis import _bias_variance
 
 PROBLEM = nn.datasets.Sine(rows=40)
 X, y = PROBLEM.sample(np.random.default_rng(0))
@@ -36,25 +31,3 @@ def test_a_study_compiles_each_shape_once(study, monkeypatch):
     monkeypatch.setattr(sharing, "_key", lambda network, job: None)
     assert study(mlp) == shared
     assert count <= 3 and len(compiled) - count >= 2 * 8
-
-
-@pytest.mark.parametrize(
-    ("options", "config", "in_threads"),
-    [({}, None, True), ({"n_jobs": 1}, None, False), ({}, {"n_jobs": 1}, False)],
-)
-def test_bias_variance_takes_threads_unless_told_otherwise(
-    options, config, in_threads, monkeypatch
-):
-    mlp, seen, fit = (
-        nn.MLPRegressor(hidden_layer_sizes=(6,), max_iter=5),
-        set(),
-        _bias_variance.fit_with_groups,
-    )
-    expected = bias_variance(mlp, n_jobs=1)
-    monkeypatch.setattr(_bias_variance, "get_num_threads", lambda: 2)
-    monkeypatch.setattr(
-        _bias_variance, "fit_with_groups", lambda *x: seen.add(threading.get_ident()) or fit(*x)
-    )
-    with joblib.parallel_config(**config) if config else nullcontext():
-        assert bias_variance(mlp, **options) == expected
-    assert (threading.get_ident() not in seen) == in_threads
