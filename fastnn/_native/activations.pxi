@@ -74,7 +74,8 @@ cdef inline vec gelu(vec z, vec _, vec _setting) noexcept nogil:
 
 
 cdef inline vec gelu_gradient(vec da, vec z, vec _) noexcept nogil:
-    cdef vec density = splat(0.3989422804014327) * vexp(splat(-0.5) * z * z)
+    """Φ takes the same exponential, which is then computed once."""
+    cdef vec density = splat(0.3989422804014327) * vexp(z * z * splat(-0.5))
     return da * fused(z, density, normal_cdf(z))
 
 
