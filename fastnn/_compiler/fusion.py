@@ -16,15 +16,19 @@ from .._ops.arithmetic import BROADCASTING, add
 from .._ops.broadcasting import broadcast
 from .._ops.dense import dense_backward, dense_forward
 from .._ops.dropout import dropout_backward, dropout_forward
+from .._ops.lookups import look_up
 from .._ops.moving import concatenate, cut, places_of
 from .._ops.normalization import batchnorm_forward, batchnorm_inference
 from .flow import Changes, Flow, rewritten
 from .reuse import summed_in_place, transposed_once
+from .small_tables import multiplied_before_look_up
 
 CAN_END_IN_RELU = (dense_forward, batchnorm_forward, batchnorm_inference)
 
 
 def fused(nodes: list[Node], kept: set[Symbol]) -> list[Node]:
+    if any(node.op is look_up for node in nodes):
+        nodes = rewritten(nodes, kept, multiplied_before_look_up)
     nodes = rewritten(nodes, kept, _ending_in_relu, _relu_then_dropout, _relus_then_concat)
     nodes = rewritten(nodes, kept, _relu_after_product, _masks_drawn_again)
     if any(node.op in (add, broadcast) for node in nodes):
