@@ -10,6 +10,7 @@ from . import (
     broadcasting,
     dense,
     dropout,
+    groups,
     images,
     lookups,
     losses,
@@ -28,6 +29,7 @@ def _ops_in(*families: ModuleType) -> dict[str, Op]:
 
 # What the NumPy in a module is made of. These take arrays of any shape.
 PRIMITIVES = _ops_in(arithmetic, broadcasting, lookups, moving, products, reductions, storing)
+PRIMITIVES |= _ops_in(groups)
 PRIMITIVES |= {op.name: op for op in (activations.logaddexp, dropout.uniform, batches.count_rows)}
 OPS = PRIMITIVES | _ops_in(
     activations, batches, dense, dropout, images, losses, normalization, updates

@@ -35,7 +35,7 @@ def _times_matrix_gradients(d: Symbol, A: Symbol, B: Symbol, transposed: bool) -
     return times_matrix(d, B, transposed=not transposed), dB
 
 
-def _onnx_product(writer: Writer, A: Value, B: Value, swap_a: bool, swap_b: bool) -> Value:
+def onnx_product(writer: Writer, A: Value, B: Value, swap_a: bool, swap_b: bool) -> Value:
     return writer.node(
         "MatMul", writer.swapped(A) if swap_a else A, writer.swapped(B) if swap_b else B
     )
@@ -48,7 +48,7 @@ times_matrix: Op = Op(
     shape_rule=lambda A, B, transposed: (*A[:-1], B[0] if transposed else B[1]),
     gradient=_times_matrix_gradients,
     lower=_lower_times_matrix,
-    onnx=lambda writer, A, B, transposed: _onnx_product(writer, A, B, False, transposed),
+    onnx=lambda writer, A, B, transposed: onnx_product(writer, A, B, False, transposed),
 )
 
 
@@ -121,5 +121,5 @@ stacked_product: Op = Op(
     shape_rule=_stacked_shape,
     gradient=_stacked_gradients,
     lower=_lower_stacked,
-    onnx=_onnx_product,
+    onnx=onnx_product,
 )

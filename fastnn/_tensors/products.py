@@ -10,6 +10,7 @@ from .._graph.graph import current_graph
 from .._graph.symbol import Symbol
 from .._ops import products as ops
 from .._ops.arithmetic import broadcast_shape
+from .._ops.groups import grouped_product, shape_as_groups
 from .._ops.moving import transpose
 from .batch_axis import aligned, unbatched, with_shape
 from .shaping import spread
@@ -46,6 +47,9 @@ def _product(A: Symbol, B: Symbol) -> Symbol:
     if len(B.shape) == 2:
         B, transposed = _before_swapping(B)
         return ops.times_matrix(A, unbatched(B), transposed=transposed)
+    if stack := shape_as_groups(A, B):
+        B, transposed = _before_swapping(with_shape(B, stack))
+        return grouped_product(A, unbatched(B), transposed=transposed)
 
     (A, swap_a), (B, swap_b) = _before_swapping(A), _before_swapping(B)
     A, B = aligned(A, B, own_axes=2)

@@ -78,3 +78,14 @@ def outer_sum(A: np.ndarray, B: np.ndarray) -> np.ndarray:
 
 def stacked_product(A: np.ndarray, B: np.ndarray, swap_a: bool, swap_b: bool) -> np.ndarray:
     return (A.swapaxes(-1, -2) if swap_a else A) @ (B.swapaxes(-1, -2) if swap_b else B)
+
+
+def grouped_product(A: np.ndarray, B: np.ndarray, transposed: bool) -> np.ndarray:
+    """B is a stack of matrices, and each sample of A has one row for each of them."""
+    return stacked_product(A, B, False, transposed)
+
+
+def grouped_outer_sum(A: np.ndarray, B: np.ndarray, shape: Shape) -> np.ndarray:
+    """An `outer_sum` for each matrix of a stack with this shape."""
+    A, B = (np.moveaxis(X.reshape(-1, *shape[:-2], X.shape[-1]), 0, -2) for X in (A, B))
+    return stacked_product(A, B, True, False)

@@ -43,6 +43,7 @@ FORMULAS = {
     "noise": lambda x: x * F.uniform_like(x),
     "lookups": lambda x: x[:, [2, 0, 2]] + F.take(x.sum(1), (x[:, :3, 0] > 0) * 35),
     "products": lambda x: x @ x.mT @ x @ (x[:, 0].T @ x[:, 1]) / 99,
+    "groups": lambda x: x[:, :, None] @ (x.mean(0)[:, None] * x.mean(0)[..., None]),
     "no gradient": lambda x: nn.grad(lambda _: x.sum())(x),
 }
 
