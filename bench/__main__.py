@@ -10,6 +10,7 @@ BENCHMARKS = (
     "compare",
     "sweep",
     "modules",
+    "written_norm",
     "kernels",
     "shared",
     "classroom",

@@ -1,4 +1,4 @@
-"""Time networks that are written as modules, beside eager PyTorch and JAX."""
+"""Time networks that are written as modules, beside PyTorch and JAX."""
 
 import argparse
 from collections.abc import Sequence
@@ -19,7 +19,9 @@ PEERS = [side for side in MODULE_SIDES if side != "fastnn"]
 
 
 def _first_steps(case: Case, result: Result) -> dict[str, float]:
-    return {title: in_a_new_process(side, case) for title, side in by_title(result).items()}
+    """Without compiled PyTorch, which would have to compile everything once more."""
+    sides = by_title(result).items()
+    return {title: in_a_new_process(side, case) for title, side in sides if side != "compiled"}
 
 
 def _peer_times(result: Result) -> dict[str, float]:
@@ -32,15 +34,20 @@ def gains(result: Result) -> dict[str, float]:
     return {title: us / result["fastnn"]["us"]["2"] for title, us in _peer_times(result).items()}
 
 
+def _mean_gain(peer: str, ratios: list[dict[str, float]]) -> float | None:
+    ran_all = all(peer in one for one in ratios)
+    return geometric_mean(one[peer] for one in ratios) if ran_all else None
+
+
 def speeds(results: dict[str, Result]) -> str:
-    peers, rows = list(gains(next(iter(results.values())))), []
+    peers, rows = list(max(map(gains, results.values()), key=len)), []
     for name, result in results.items():
-        figures = [*result["fastnn"]["us"].values(), *_peer_times(result).values()]
-        rows.append([f"`{name}`", *map(number, [*figures, *gains(result).values()])])
+        theirs = [*map(_peer_times(result).get, peers), *map(gains(result).get, peers)]
+        rows.append([f"`{name}`", *map(number, [*result["fastnn"]["us"].values(), *theirs])])
     groups = {"the examples": EXAMPLES, "all": CASES}
     for group, names in groups.items():
         if ratios := [gains(results[name]) for name in names if name in results]:
-            means = [number(geometric_mean(one[peer] for one in ratios)) for peer in peers]
+            means = [number(_mean_gain(peer, ratios)) for peer in peers]
             rows.append([f"Geometric mean of {group}", *[""] * (2 + len(peers)), *means])
     header = ["Network", "fastnn, 1 thread", "fastnn", *peers]
     return table(header + [f"Times {peer}" for peer in peers], rows)

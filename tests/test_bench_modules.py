@@ -12,9 +12,11 @@ import pytest
 
 pytest.importorskip("bench", reason="the benchmarks are only in a checkout")
 
+import fastnn as nn
 from bench import modules, shakespeare
 from bench.module_cases import CASES
-from bench.sides import MODULE_SIDES, installed
+from bench.networks import NETWORKS
+from bench.sides import MODULE_SIDES, installed, with_fastnn
 from bench.sides import fastnn_modules as ours
 from bench.worker import Worker
 
@@ -98,3 +100,23 @@ def test_the_table_has_each_peer_at_its_best_over_fastnn_on_two_threads():
         "| Geometric mean of the examples |  |  |  |  | 4.00 | 2.00 |",
         "| Geometric mean of all |  |  |  |  | 2.00 | 2.00 |",
     ]
+
+
+def test_a_peer_that_ran_only_some_networks_has_gaps_and_no_mean():
+    us = {"us": {"1": 4, "2": 2}}
+    results = {"gated": {"fastnn": us}, "gpt": {"fastnn": us, "compiled": {"us": {"1": 6}}}}
+    assert modules.speeds(results).splitlines()[2:] == [
+        "| `gated` | 4.00 | 2.00 | - | - |",
+        "| `gpt` | 4.00 | 2.00 | 6.00 | 3.00 |",
+        "| Geometric mean of the examples |  |  |  | - |",
+        "| Geometric mean of all |  |  |  | - |",
+    ]
+
+
+def test_batch_norm_as_a_module_trains_like_the_built_in_one():
+    network = replace(NETWORKS["tiny"], steps=3, dtype="float64")
+    built_in, written = (
+        with_fastnn.build(network, norm=norm).fit(*network.data(), loss="cross_entropy", epochs=2)
+        for norm in (nn.BatchNorm, with_fastnn.WrittenBatchNorm)
+    )
+    np.testing.assert_allclose(written["loss"], built_in["loss"], rtol=1e-9)

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from bench.module_cases import Case
+from bench.module_cases import EXAMPLES, Case
 from bench.networks import Network
 
 
@@ -39,6 +39,7 @@ SIDES = {
 MODULE_SIDES = {
     "fastnn": "bench.sides.fastnn_modules",
     "torch": "bench.sides.torch_modules",
+    "compiled": "bench.sides.torch_modules",
     "jax": "bench.sides.jax_modules",
     "jax-eigen": "bench.sides.jax_modules",
 }
@@ -64,9 +65,12 @@ def versions(sides: Iterable[str]) -> dict[str, str]:
 
 
 def trainer_of(side: str, network: Network | Case) -> str:
-    return f"{MODULE_SIDES[side]}:trainer" if isinstance(network, Case) else SIDES[side].trainer
+    module, function = SIDES[side].trainer.split(":")
+    return f"{MODULE_SIDES[side] if isinstance(network, Case) else module}:{function}"
 
 
 def can_train(side: str, network: Network | Case) -> bool:
     """scikit-learn has no batch norm, dropout or convolution."""
+    if isinstance(network, Case):  # compiling them all would take most of the benchmark's time
+        return side != "compiled" or network.name not in EXAMPLES
     return side != "sklearn" or not (network.batch_norm or network.dropout or network.filters)

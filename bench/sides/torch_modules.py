@@ -1,4 +1,4 @@
-"""The modules in eager PyTorch, each as its loss: a function of the weights, X and y.
+"""The modules in PyTorch, each as its loss: a function of the weights, X and y.
 
 Calling `torch.nn.functional` directly spares PyTorch the cost of its own modules.
 """
@@ -122,18 +122,27 @@ def _optimizer(parameters: list[Tensor], rate: float, recipe: Recipe | None) -> 
     return optimizer
 
 
-def build(case: Case) -> tuple[Weights, Step]:
+def build(case: Case, *, compiled: bool = False) -> tuple[Weights, Step]:
     """The weights, and a step that trains them."""
     arrays = with_attention_joined(case.weights)
     weights = {name: nn.Parameter(torch.tensor(W)) for name, W in arrays.items()}
     loss = _lstm_loss(weights) if case.name == "lstm" else partial(LOSSES[case.name], weights)
+    if compiled:  # the update is a small part of these steps, and stays with the fused optimizer
+        torch.compiler.reset()
+        whole = case.name != "lstm"  # by default it leaves nn.LSTM to its own fused kernel
+        loss = torch.compile(loss, fullgraph=whole, dynamic=False, options={"cpp_wrapper": True})
     optimizer = _optimizer(list(weights.values()), case.learning_rate, case.recipe)
     return weights, eager_step(loss, optimizer)
 
 
-def trainer(case: Case, data: tuple | None = None) -> Callable[[int], float]:
+def trainer(
+    case: Case, data: tuple | None = None, *, compiled: bool = False
+) -> Callable[[int], float]:
     torch.manual_seed(0)
-    return epoch_loop(build(case)[1], *(data or case.data()), case.batch)
+    return epoch_loop(build(case, compiled=compiled)[1], *(data or case.data()), case.batch)
+
+
+compiled_trainer = partial(trainer, compiled=True)
 
 
 def follow_recipe(case: Case, training: tuple, validation: tuple) -> tuple[float, float]:

@@ -5,12 +5,31 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
 
 import fastnn as nn
 from bench.networks import Network
 
 ACTIVATIONS = {"relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 OPTIMIZERS = {"adam": nn.Adam, "sgd": nn.SGD}
+
+
+class WrittenBatchNorm(nn.Module):
+    """As a user would write it; this is the one in docs/modules.md."""
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        for name, start in {"gamma": 1.0, "beta": 0.0}.items():
+            self.add_parameter(name, np.full(shape, start))
+        for name, start in {"mean": 0.0, "var": 1.0}.items():
+            self.add_state(name, np.full(shape, start))
+
+    def forward(self, x: Any, training: bool) -> Any:
+        mean, var = (x.mean(axis=0), x.var(axis=0)) if training else (self.mean, self.var)
+        if training:
+            self.mean, self.var = 0.9 * self.mean + 0.1 * mean, 0.9 * self.var + 0.1 * var
+        return self.gamma * (x - mean) / np.sqrt(var + 1e-5) + self.beta
 
 
 def use_worker_threads() -> None:
@@ -25,7 +44,9 @@ def instruction_set() -> str:
     return re.search(r"instruction set: (\w+)", config.getvalue())[1]
 
 
-def build(network: Network, backend: str = "native", seed: int = 0) -> nn.Sequential:
+def build(
+    network: Network, backend: str = "native", seed: int = 0, norm: type = nn.BatchNorm
+) -> nn.Sequential:
     layers = []
     for filters in network.filters:
         layers += [nn.Conv2D(filters, 3, bias=False), nn.BatchNorm(), nn.ReLU(), nn.MaxPool2D(2)]
@@ -34,7 +55,7 @@ def build(network: Network, backend: str = "native", seed: int = 0) -> nn.Sequen
     for units in network.hidden:
         layers.append(nn.Dense(units, bias=not network.batch_norm))
         if network.batch_norm:
-            layers.append(nn.BatchNorm())
+            layers.append(norm())
         layers.append(ACTIVATIONS[network.activation]())
         if network.dropout:
             layers.append(nn.Dropout(network.dropout))
@@ -48,9 +69,11 @@ def build(network: Network, backend: str = "native", seed: int = 0) -> nn.Sequen
     return model
 
 
-def trainer(network: Network, backend: str = "native") -> Callable[[int], float]:
+def trainer(
+    network: Network, backend: str = "native", norm: type = nn.BatchNorm
+) -> Callable[[int], float]:
     use_worker_threads()
-    model = build(network, backend)
+    model = build(network, backend, norm=norm)
     X, y = network.data()
     settings = {
         "loss": "mse" if network.outputs == 1 else "cross_entropy",
@@ -60,6 +83,10 @@ def trainer(network: Network, backend: str = "native") -> Callable[[int], float]
         "verbose": 0,
     }
     return lambda epochs: float(model.fit(X, y, epochs=epochs, **settings)["loss"][-1])
+
+
+def module_trainer(network: Network) -> Callable[[int], float]:
+    return trainer(network, norm=WrittenBatchNorm)
 
 
 def numpy_trainer(network: Network) -> Callable[[int], float]:
