@@ -68,6 +68,7 @@ DOMAINS = {
     **dict.fromkeys(("var", "running_var", "squares", "second", "weights"), np.square),
     "y": lambda X: np.minimum(abs(X), 1),
     "mask": lambda X: X > 0,
+    "winners": lambda X: np.floor(3 * abs(X)) - 1,
 }
 
 

@@ -11,11 +11,12 @@ from .bundles import bundle_if_narrow
 from .encoding import encode
 from .flow import rewritten
 from .fusion import fused
-from .gates import by_dots_behind_gates
+from .gates import by_dots_behind_gates, directly_behind_pooling
 from .planner import Planner
 from .schedule import Stage
 from .sparse_input import read_by_entries
 from .threads import most_threads
+from .winners import pooled_by_winners
 
 
 class Segment(NamedTuple):
@@ -64,9 +65,10 @@ def compile_step(graph: Graph) -> Program:
     in_python = (node for node in nodes if node.op is not PAUSE and not node.op.lower)
     operands = (x for node in in_python for x in node.inputs + node.outputs if x)
     kept.update(x for x in operands if x.array is None and x.column is None)
-    nodes = rewritten(nodes, set(), partial(by_dots_behind_gates, dtype=graph.dtype))
+    by_dots = partial(by_dots_behind_gates, dtype=graph.dtype)
+    nodes = rewritten(nodes, set(), by_dots, directly_behind_pooling)
     if not graph.keep_all:  # which shows every intermediate, so none may be left out
-        nodes = fused(nodes, kept)
+        nodes = rewritten(fused(nodes, kept), kept, pooled_by_winners)
     plan = Planner(graph, nodes, kept)
     lowerings = bundle_if_narrow(plan, nodes)
     if not lowerings:

@@ -6,8 +6,9 @@
 #
 #     M = V U        dU = V' dM
 #
-# U and dU are 16 matrices of (channels, filters), one below the other. The gradient of the image is
-# the convolution of dZ with the flipped filters, so it needs no kernel of its own.
+# U and dU are 16 matrices of (channels, filters), one below the other. A spare row after each
+# spreads them over the cache. The gradient of the image is the convolution of dZ with the flipped
+# filters, so it needs no kernel of its own.
 
 cdef extern from "winograd.h" nogil:
     ctypedef struct Square:
@@ -36,14 +37,15 @@ cdef enum:  # what `move_tiles` does
 
 cdef void winograd_filters(In W, Out U, bint flipped, const Context* at) noexcept nogil:
     """`flipped` filters are turned by half a circle, and their channels and filters swap roles."""
-    cdef Py_ssize_t tap, i, depth = U.rows // 16, channels = W.rows // 9
+    cdef Py_ssize_t tap, i, depth = U.rows // 16 - 1, channels = W.rows // 9
+    cdef Py_ssize_t gap = U.rows // 16 * U.stride
     cdef Square taps, factors
     if flipped:  # the taps wait in U, each in the place of one of its factors
         for tap in range(9):
             transpose(cell(W, (8 - tap) * channels + at.first_column, 0), W.stride, U.columns,
-                      depth, cell(U, (tap + tap // 3) * depth, 0), U.stride)
+                      depth, U.data + (tap + tap // 3) * gap, U.stride)
     for i in range(depth):
-        stacked(&factors, cell(U, i, 0), depth * U.stride, 4)
+        stacked(&factors, cell(U, i, 0), gap, 4)
         if not flipped:
             stacked(&taps, cell(W, i, at.first_column), depth * W.stride, 3)
         transform(taps_to_factors, &factors if flipped else &taps, 3, &factors, 4, U.columns)
@@ -53,7 +55,7 @@ cdef void winograd_filter_gradient(In dU, Out dW) noexcept nogil:
     cdef Py_ssize_t i, channels = dW.rows // 9
     cdef Square taps, factors
     for i in range(channels):
-        stacked(&factors, cell(dU, i, 0), channels * dU.stride, 4)
+        stacked(&factors, cell(dU, i, 0), dU.rows // 16 * dU.stride, 4)
         stacked(&taps, cell(dW, i, 0), channels * dW.stride, 3)
         transform(factors_to_taps, &factors, 4, &taps, 3, dW.columns)
 

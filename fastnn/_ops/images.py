@@ -49,12 +49,13 @@ def _lower_backward(
     dW: Matrix | None,
     db: Matrix | None,
     window: Window,
+    mostly_zeros: bool = False,
 ) -> None:
     if _is_dense(window):
         return dense.lower_backward(plan, dZ, A, W, dA, dW, db)
     plan.unfolds_patches = True
     settings: dict[str, Any] = dict(window=window, work=plan.rows(dZ) * W.rows * W.columns)
-    by_tiles = winograd.suits(A, dZ, window)
+    by_tiles = winograd.suits(A, dZ, window) and not mostly_zeros
     by_samples = plan.is_tall(dZ) and plan.rows(dZ) >= plan.tasks * W.rows // 2
     if dA and by_tiles:
         winograd.lower_input_gradient(plan, dZ, W, dA, window)
@@ -140,6 +141,12 @@ max_pool = _pooling(
     {"out": POOLED},
     gradient=lambda dout, A, out, window: max_pool_gradient(dout, A, out, window=window),
     onnx=lambda writer, A, window: writer.slide("MaxPool", A, window),
+)
+max_pool_with_winners = _pooling(
+    pooling.max_pool_with_winners, {"A": IMAGES}, {"out": POOLED, "winners": POOLED}
+)
+gradient_of_winners = _pooling(
+    pooling.gradient_of_winners, {"dout": POOLED, "winners": POOLED}, {"dA": IMAGES}
 )
 average_pool_gradient = _pooling(pooling.average_pool_gradient, {"dout": POOLED}, {"dA": IMAGES})
 average_pool = _pooling(

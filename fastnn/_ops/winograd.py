@@ -8,9 +8,11 @@ from .plan import Matrix, Planner
 
 # As measured: with fewer, the transforms cost about as much as the products save.
 FEWEST_CHANNELS, SHORTEST_SIDE = 16, 6
+CHANNELS_PER_PIXEL = 2  # at most; beyond that, the time goes into moving the larger filters
 
 FILTERS = Split("winograd_filters", columns="U")
-FORWARD = Split("winograd_forward", rows="A Z")
+FORWARD_BY_SAMPLES = Split("winograd_forward", rows="A Z")
+FORWARD_BY_FILTERS = Split("winograd_forward", columns="U b Z")
 DU_BY_SAMPLES = Split("winograd_factor_gradient", rows="dZ A", partial="dU")
 DU_BY_FILTERS = Split("winograd_factor_gradient", columns="dZ dU")
 FILTER_GRADIENT = Split("winograd_filter_gradient", columns="dU dW")
@@ -22,8 +24,13 @@ def suits(A: Matrix, Z: Matrix, window: Window) -> bool:
         (window.size_y, window.size_x, window.stride_y, window.stride_x) == (3, 3, 1, 1)
         and min(A.columns, Z.columns) >= FEWEST_CHANNELS
         and min(window.out_height, window.out_width) >= SHORTEST_SIDE
+        and max(A.columns, Z.columns) <= CHANNELS_PER_PIXEL * Z.rows
         and max(window.top, window.left) <= 2  # or the gradient's padding would be negative
     )
+
+
+def _factors(plan: Planner, A: Matrix, Z: Matrix) -> Matrix:
+    return plan.temporary(16 * (A.columns + 1), Z.columns)
 
 
 def _work(plan: Planner, A: Matrix, Z: Matrix) -> int:
@@ -39,9 +46,10 @@ def lower_forward(
     window: Window,
     flipped: bool = False,
 ) -> None:
-    U = plan.temporary(16 * A.columns, Z.columns)
+    U = _factors(plan, A, Z)
     plan.add(FILTERS, W, U, flipped=flipped)
-    plan.add(FORWARD, A, U, b, Z, window=window, work=_work(plan, A, Z))
+    split = FORWARD_BY_FILTERS if plan.graph.rows == 1 else FORWARD_BY_SAMPLES
+    plan.add(split, A, U, b, Z, window=window, work=_work(plan, A, Z))
 
 
 def lower_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix, window: Window) -> None:
@@ -59,7 +67,7 @@ def lower_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix, windo
 def lower_weight_gradient(
     plan: Planner, dZ: Matrix, A: Matrix, dW: Matrix, window: Window, by_samples: bool
 ) -> None:
-    dU, work = plan.temporary(16 * A.columns, dZ.columns), _work(plan, A, dZ)
+    dU, work = _factors(plan, A, dZ), _work(plan, A, dZ)
     if by_samples:
         partial = plan.partial(dU.rows, dU.columns)
         plan.add(DU_BY_SAMPLES, dZ, A, partial, window=window, work=work)

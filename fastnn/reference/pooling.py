@@ -82,6 +82,22 @@ def max_pool_gradient(
     return window.unpadded(dA)
 
 
+def max_pool_with_winners(A: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """Also the first place in each window that holds the maximum, or -1 if that is NaN."""
+    maximum, padded = max_pool(A, window), window.padded(A, np.nan)
+    winners = np.full_like(maximum, -1)
+    for place, (_, _, pixels) in enumerate(window.taps()):
+        winners[(winners < 0) & (padded[pixels] == maximum)] = place
+    return maximum, winners
+
+
+def gradient_of_winners(dout: np.ndarray, winners: np.ndarray, window: Window) -> np.ndarray:
+    dA = _padded_zeros(dout, window)
+    for place, (_, _, pixels) in enumerate(window.taps()):
+        dA[pixels] += np.where(winners == place, dout, 0)
+    return window.unpadded(dA)
+
+
 def average_pool(A: np.ndarray, window: Window) -> np.ndarray:
     padded = window.padded(A)
     total = reduce(np.add, (padded[pixels] for _, _, pixels in window.taps()))
@@ -89,8 +105,12 @@ def average_pool(A: np.ndarray, window: Window) -> np.ndarray:
 
 
 def average_pool_gradient(dout: np.ndarray, window: Window) -> np.ndarray:
-    shape = (len(dout), window.height, window.width, dout.shape[3])
-    dA = window.padded(np.zeros(shape, dout.dtype))
+    dA = _padded_zeros(dout, window)
     for _, _, pixels in window.taps():
         dA[pixels] += dout / (window.size_y * window.size_x)
     return window.unpadded(dA)
+
+
+def _padded_zeros(dout: np.ndarray, window: Window) -> np.ndarray:
+    shape = (len(dout), window.height, window.width, dout.shape[3])
+    return window.padded(np.zeros(shape, dout.dtype))

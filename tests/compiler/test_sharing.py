@@ -74,7 +74,8 @@ def test_an_infinite_gradient_meets_the_padding_alike_on_any_number_of_threads(m
     gradients = []
     for threads in (1, 2):
         monkeypatch.setattr(_threads, "forced", threads)
-        model = nn.Sequential([nn.Conv2D(20, 3), nn.Flatten(), nn.Dense(1)]).build((8, 8, 40))
+        # With more filters, Winograd's differences would turn every infinity into NaN.
+        model = nn.Sequential([nn.Conv2D(15, 3), nn.Flatten(), nn.Dense(1)]).build((8, 8, 40))
         model.layers[0].W[...] = model.layers[2].W[...] = 0
         model.layers[2].W[0, 60] = 1e38  # for a pixel in the top line
         trace = model.trace(np.ones((3, 8, 8, 40)), np.full((3, 1), -100.0), loss="mse")

@@ -79,7 +79,7 @@ def test_convolution_by_winograd_tiles(seed, dtype):
     """Its only fractions are halves and quarters, so whole numbers stay exact."""
     rng = np.random.default_rng(seed)
     channels, filters = rng.choice([16, 19, 64, 67, 130], 2)
-    A = whole_numbers(rng, (rng.integers(1, 5), *rng.integers(8, 16, 2), channels), dtype)
+    A = whole_numbers(rng, (rng.integers(1, 5), *rng.integers(11, 17, 2), channels), dtype)
     W = whole_numbers(rng, (filters, 3, 3, channels), dtype)
     b = whole_numbers(rng, filters, dtype) if seed % 2 else None
     padding = ["same", "valid", tuple(rng.integers(0, 4, 2).tolist())][seed % 3]
