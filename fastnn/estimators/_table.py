@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ._table_cells import Cells
 from ._table_evidence import Evidence
 from ._table_frames import cells_of, columns_of
 from ._table_kinds import infer_column
@@ -25,7 +24,7 @@ class Table:
     """Rows as the encoders want them."""
 
     numbers: np.ndarray  # (rows, numeric features), NaN in the gaps
-    codes: np.ndarray  # (rows, categorical features), integers
+    codes: np.ndarray  # (rows, categorical features), int32
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -46,24 +45,24 @@ class Schema:
     ) -> None:
         """`evidence(rows)` gives the targets as (rows, outputs) floats, and the rows' weights."""
         columns, self.named = columns_of(X)
-        cells = {name: cells_of(name, column) for name, column in columns.items()}
         self.owner = owner
         if isinstance(categorical, str):
             categorical = [categorical]
         categorical = [] if categorical is None else list(categorical)
         # True and False would otherwise pass for the positions 1 and 0.
         if categorical and all(isinstance(flag, bool | np.bool_) for flag in categorical):
-            if len(categorical) != len(cells):
+            if len(categorical) != len(columns):
                 raise ValueError(
                     f"categorical_features is a mask of length {len(categorical)}, but X has "
-                    f"{len(cells)} columns."
+                    f"{len(columns)} columns."
                 )
-            categorical = list(itertools.compress(cells, categorical))
-        if unknown := [name for name in categorical if name not in cells]:
+            categorical = list(itertools.compress(columns, categorical))
+        if unknown := [name for name in categorical if name not in columns]:
             raise ValueError(f"categorical_features lists {unknown}, but X has no such columns.")
-        target = Evidence(*evidence(len(next(iter(cells.values())))))
+        target = Evidence(*evidence(len(next(iter(columns.values())))))
         self.columns = [
-            infer_column(cells[name], target, categorical=name in categorical) for name in cells
+            infer_column(cells_of(name, column), target, categorical=name in categorical)
+            for name, column in columns.items()
         ]
 
     @property
@@ -73,24 +72,27 @@ class Schema:
     def read(self, X: Any) -> Table:
         """Return the rows of `X`, or raise an error that names the column at fault."""
         matched = self._match(X)
-        numbers, codes = [], []
-        for column, cells in zip(self.columns, matched, strict=True):
-            its_numbers, its_codes = column.read(cells)
-            numbers += its_numbers
-            codes += its_codes
+        # These grow in place, so that a large table is never held twice.
+        numbers, codes = bytearray(), bytearray()
+        for column, given in zip(self.columns, matched, strict=True):
+            its_numbers, its_codes = column.read(cells_of(column.name, given))
+            for feature in its_numbers:
+                numbers += np.asarray(feature, np.float64).tobytes()
+            for feature in its_codes:
+                codes += np.asarray(feature, np.int32).tobytes()
         rows = len(matched[0])
         return Table(
-            np.array(numbers, dtype=np.float64).reshape(len(numbers), rows).T,
-            np.array(codes, dtype=np.int64).reshape(len(codes), rows).T,
+            np.frombuffer(numbers, np.float64).reshape(-1, rows).T,
+            np.frombuffer(codes, np.int32).reshape(-1, rows).T,
         )
 
-    def _match(self, X: Any) -> list[Cells]:
+    def _match(self, X: Any) -> list[Any]:
         """Return the columns of `X` in training order: by name if both tables have names."""
         columns, named = columns_of(X)
         if named and self.named:
             if missing := [name for name in self.names if name not in columns]:
                 raise ValueError(self._describe_missing(missing, columns))
-            return [cells_of(name, columns[name]) for name in self.names]
+            return [columns[name] for name in self.names]
         if len(columns) != len(self.columns):
             raise ValueError(
                 f"X has {len(columns)} features, but {self.owner} is expecting "
@@ -103,7 +105,7 @@ class Schema:
             warnings.warn(
                 problem.format(self.owner) + ", so columns are matched by position.", stacklevel=2
             )
-        return [cells_of(*pair) for pair in zip(self.names, columns.values(), strict=True)]
+        return list(columns.values())
 
     def _describe_missing(self, missing: list[Hashable], present: Iterable[Hashable]) -> str:
         message = f"X lacks columns that {self.owner} was fitted on: {missing}."

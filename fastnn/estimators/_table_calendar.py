@@ -16,12 +16,14 @@ QUARTER_HOUR = HOUR / 4  # clocks change at multiples of this
 
 def calendar_of(seconds: np.ndarray, local: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Return a date's numbers, and the day of the week as a code, which is 7 for a gap."""
-    days = np.nan_to_num(local // DAY).astype(np.int64).astype("M8[D]")
+    gaps = np.isnan(local)
+    elapsed = np.where(gaps, 0, local // DAY).astype(np.int64)
+    days = elapsed.astype("M8[D]")
     months = days.astype("M8[M]")
     in_month = [days - months, months + np.timedelta64(1, "M") - days]  # from each of its ends
     numbers = [seconds, *_on_circle(local, YEAR), *_on_circle(local, DAY)]
-    numbers += [np.where(np.isnan(local), np.nan, count.astype(np.int64)) for count in in_month]
-    return numbers, np.nan_to_num(local // DAY % 7, nan=7)
+    numbers += [np.where(gaps, np.nan, count.astype(np.int64)) for count in in_month]
+    return numbers, np.where(gaps, 7, elapsed % 7)
 
 
 def _on_circle(seconds: np.ndarray, period: float) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import math
 import numbers
 import unicodedata
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -43,6 +43,7 @@ class Cells:
     integers: list[int | None] | None = None  # beside a null, `array` rounds them to floats
     zone: str | None = None  # of dates that `array` has in UTC
     local_times: np.ndarray | None = None  # what the clocks showed in that zone
+    _distinct: tuple[list[Any], np.ndarray] | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -59,24 +60,30 @@ class Cells:
 
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """Return the distinct values, and for each row the position of its value among them."""
+        self._distinct = self._distinct or self._find_distinct()
+        return self._distinct
+
+    def _find_distinct(self) -> tuple[list[Any], np.ndarray]:
         array = self.array
         if array.dtype.kind in "Mm":  # nanoseconds would come out as bare integers
             array = array.astype(f"{array.dtype.kind}8[us]")
         cells = self.integers or array.tolist()
-        # No NaN equals another, so each would count as a value of its own.
-        cells = [None if isinstance(v, float) and math.isnan(v) else v for v in cells]
-        positions: dict[Any, int] = {}
         try:
-            index = [positions.setdefault(value, len(positions)) for value in cells]
+            position_of = dict.fromkeys(cells, 0)
         except TypeError as error:
             raise TypeError(
                 f"Column {self.name!r} cannot be read ({error}): each argument must be a string, "
                 "a number, a boolean or a date. Spread nested values over several columns."
             ) from None
+        positions: dict[Any, int] = {}
+        for cell in position_of:
+            # No NaN equals another, so each would count as a value of its own.
+            value = None if isinstance(cell, float) and math.isnan(cell) else cell
+            position_of[cell] = positions.setdefault(value, len(positions))
         values = list(positions)
         if self.zone:
             values = [value and value.replace(tzinfo=dt.UTC) for value in values]
-        return values, np.array(index)
+        return values, np.fromiter(map(position_of.get, cells), np.intp, len(cells))
 
 
 def in_seconds(times: np.ndarray) -> np.ndarray:

@@ -86,7 +86,8 @@ class MeasureColumn(Column):
         """Tell whether the cells have lost the spelling that shows their scale."""
         if cells.kind:
             return True
-        parsed = (parse(self.spelling, content_of(value, self.wording)) for value in cells.array)
+        values, _ = cells.distinct()
+        parsed = (parse(self.spelling, content_of(value, self.wording)) for value in values)
         return all(self.spelling.is_plain(cell) for cell in parsed if cell)  # type: ignore[union-attr]
 
     def _read_one_by_one(self, cells: Cells, gap: Any) -> np.ndarray:

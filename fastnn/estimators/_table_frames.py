@@ -27,15 +27,20 @@ def columns_of(X: Any) -> tuple[dict[Hashable, Any], bool]:
         return dict(enumerate(array.T)), False
     if 0 in frame.shape:
         raise ValueError(f"X needs at least one row and one column, but has shape {frame.shape}.")
+    if frame is X and hasattr(X, "items"):  # pandas
+        return dict(frame.items()), True
     return {series.name: series for series in frame.iter_columns()}, True
 
 
-def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
+def _frame_of(X: Any) -> Any:
+    """Return a DataFrame of pandas or polars as it is, any other in narwhals, and else None."""
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a LazyFrame. Call its collect() method first.")
     names = Counter(getattr(X, "column_names", getattr(X, "columns", ())))
     if repeated := [name for name, count in names.items() if count > 1]:
         raise ValueError(f"X has several columns of the same name: {repeated}.")
+    if nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_polars_dataframe(X):
+        return X
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return frame.collect()
@@ -46,9 +51,44 @@ def _frame_of(X: Any) -> nw.DataFrame[Any] | None:
     return None
 
 
-def cells_of(name: Hashable, column: np.ndarray | nw.Series[Any]) -> Cells:
+def cells_of(name: Hashable, column: Any) -> Cells:
+    """Convert a column. The usual dtypes bypass narwhals, which would double the time of a row."""
     if isinstance(column, np.ndarray):
         return Cells(name, column)
+    dtype, module = column.dtype, type(column).__module__
+    if module.startswith("pandas"):
+        if isinstance(dtype, np.dtype) and dtype.kind != "c":
+            return Cells(name, column.to_numpy())
+        if dtype.type is str:
+            return Cells(name, _texts_in(column.array))
+        if dtype.name == "category" and dtype.categories.dtype.kind in "biufO":
+            return Cells(name, _labels_in(column.array), declared_categorical=True)
+    elif module.startswith("polars"):
+        may_round = dtype.is_integer() and column.has_nulls()
+        if not (may_round or dtype.is_nested() or getattr(dtype, "time_zone", None)):
+            declared = type(dtype).__name__ in ("Categorical", "Enum")
+            return Cells(name, column.to_numpy(), declared_categorical=declared)
+    return _cells_of_series(name, nw.from_native(column, series_only=True))
+
+
+def _texts_in(strings: Any) -> np.ndarray:
+    """Arrow would make a new string for each row, so in a long column equal cells share one."""
+    if len(strings) < 1000 or getattr(strings.dtype, "storage", None) != "pyarrow":
+        return np.asarray(strings)
+    index, texts = strings.factorize(use_na_sentinel=False)
+    return np.asarray(texts)[index]
+
+
+def _labels_in(categorical: Any) -> np.ndarray:
+    """Fetch only the categories that occur: one row may come with 100,000 of them."""
+    codes, categories = categorical.codes.tolist(), categorical.categories
+    labels = {code: categories[code] for code in set(codes) if code >= 0}
+    if categories.dtype.kind != "O":  # as Python's numbers
+        labels = {code: np.asarray(label).item() for code, label in labels.items()}
+    return np.fromiter(map(labels.get, codes), dtype=object)
+
+
+def _cells_of_series(name: Hashable, column: nw.Series[Any]) -> Cells:
     dtype = column.dtype
     if dtype.is_nested():
         raise TypeError(

@@ -46,23 +46,25 @@ class LabelColumn(Column):
     expects_new_labels: bool
     has_twins: bool  # labels that could arrive as the same number, such as "3.1" and "3.10"
 
+    __slots__ = ("_alike",)  # a slot, so that this large cache is not among vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    @property
+    def alike(self) -> dict[Key, list[int]]:
+        if not hasattr(self, "_alike"):
+            self._alike = _by_likeness(self.codes)
+        return self._alike
+
     def read(self, cells: Cells) -> Features:
         values, index = cells.distinct()
-        spellings = [_spelling_of(value, self.as_given) for value in values]
-        codes = np.array([self.codes.get(spelling, UNSEEN) for spelling in spellings])
-        unsure = np.flatnonzero((codes == UNSEEN) | (self.has_twins and cells.kind == NUMBER))
-        alike = _by_likeness(self.codes) if len(unsure) else {}
-        for i in unsure:
-            if cells.kind == NUMBER and spellings[i] != NULL:
-                codes[i] = self._code_of_number(values[i], cells, alike)
-            else:
-                matches = (alike[key][0] for key in _likenesses(spellings[i]) if key in alike)
-                codes[i] = next(matches, UNSEEN)
-        codes = codes[index]
+        codes = np.array([self._code_of(value, cells) for value in values], np.int32)[index]
         unseen = codes == UNSEEN
-        if unseen.sum() > max(FEW_VALUES, len(codes) / 2) and not self.expects_new_labels:
+        count = np.count_nonzero(unseen)
+        if count > max(FEW_VALUES, len(codes) / 2) and not self.expects_new_labels:
             warnings.warn(
-                f"{unseen.sum()} of {len(codes)} values in column {self.name!r} were not seen in "
+                f"{count} of {len(codes)} values in column {self.name!r} were not seen in "
                 f"training, such as {values[index[unseen.argmax()]]!r}. Training had "
                 f"{[label for label in self.codes if label != NULL][:5]}. Is the column coded "
                 "another way?",
@@ -70,14 +72,23 @@ class LabelColumn(Column):
             )
         return [], [codes]
 
-    def _code_of_number(self, number: float, cells: Cells, alike: dict[Key, list[int]]) -> int:
+    def _code_of(self, value: Any, cells: Cells) -> int:
+        spelling = _spelling_of(value, self.as_given)
+        if spelling in self.codes and not (self.has_twins and cells.kind == NUMBER):
+            return self.codes[spelling]
+        if cells.kind == NUMBER and spelling != NULL:
+            return self._code_of_number(value, cells)
+        matches = (self.alike[key][0] for key in _likenesses(spelling) if key in self.alike)
+        return next(matches, UNSEEN)
+
+    def _code_of_number(self, number: float, cells: Cells) -> int:
         """A number has lost its spelling, and as a float perhaps its last digits."""
         keys = _number_keys(text_of(number))
         if cells.array.dtype == np.float32:
             keys = [("float32", number)]
         elif isinstance(number, float) and abs(number) >= 2**53:
             keys = [("float64", number)]
-        found = next((alike[key] for key in keys if key in alike), [UNSEEN])
+        found = next((self.alike[key] for key in keys if key in self.alike), [UNSEEN])
         if len(set(found)) > 1:
             labels = [label for label, code in self.codes.items() if code in found]
             raise ValueError(
@@ -114,7 +125,7 @@ def label_column(cells: Cells, evidence: Evidence) -> Column:
     codes = dict(zip([spellings[i] for i in kept], numbers.tolist(), strict=True))
     # The share of rows with a label of their own estimates how often a new row brings a new one.
     expects_new_labels = bool(np.mean(sizes[of_row] <= 1) > 0.05)
-    alike = _by_likeness(codes)
+    alike = _by_likeness({s: c for s, c in codes.items() if plain_number(tidy(s)) is not None})
     has_twins = any(key[0] == "float32" and len(set(found)) > 1 for key, found in alike.items())
     return LabelColumn(cells.name, CATEGORY, codes, as_given, expects_new_labels, has_twins)
 

@@ -23,11 +23,13 @@ _FIRST_NUMBER = re.compile(r"[(+-]*(?P<before>\D*?)[+-]?(?P<digits>\d+([.,' ]\d+
 def worded_column(cells: Cells, evidence: Evidence) -> tuple[MeasureColumn | None, np.ndarray]:
     """Return a column of the numbers, if they have cents or the target follows them."""
     values, index = cells.distinct()
+    if len(values) <= len(cells) / 5:
+        return LABELS  # values that recur this often can be learnt as labels
     texts = [str(content_of(value) or "") for value in values]
     found = (len(text) <= LONGEST_MEASURE and _FIRST_NUMBER.fullmatch(text) for text in texts)
     matches = {i: match for i, match in enumerate(found) if match}
     if len(matches) <= max(MANY_VALUES, len(values) / 2, len(cells) / 5):
-        return LABELS  # values that recur this often can be learnt as labels
+        return LABELS
     digits = {i: match["digits"] for i, match in matches.items()}
     has_cents = np.mean([bool(re.search(r"[.,]\d\d$", d)) for d in digits.values()]) > 0.75
     is_needed = len(values) > len(cells) / 2 and _target_follows(digits, index, evidence)

@@ -8,11 +8,13 @@ copies only where the table shows that chance did not make them.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import stats
 
-from ._tabular_rows import Rows, with_lone_labels_apart
+from ._table import Table
+from ._tabular_rows import Rows
 
 FEWEST_DISTINCT_ROWS = 50  # fewer, or under two a class, are a truth table written out many times
 LARGEST_SHARE = 0.1  # a row that fills more of the table is a default, such as all zeros
@@ -21,16 +23,14 @@ LARGEST_SHARE = 0.1  # a row that fills more of the table is a default, such as 
 def merge_copies(rows: Rows) -> Rows:
     """Return the rows in their order, with the first of each set of copies standing for all."""
     table = rows.table
-    columns = [_numbered(x) for x in (*table.numbers.T, *with_lone_labels_apart(table.codes).T)]
-    same_x = _numbered_together(np.zeros(len(rows), dtype=int), columns)
-    targets = [_numbered(y) for y in rows.targets.reshape(len(rows), -1).T]
-    same = _numbered_together(same_x, targets)
+    same_x = _numbered_together(np.zeros(len(rows), dtype=int), _columns_of(table))
+    same = _numbered_together(same_x, rows.targets.reshape(len(rows), -1).T)
     _, first, counts = np.unique(same, return_index=True, return_counts=True)
     if (
         not max(FEWEST_DISTINCT_ROWS, 2 * rows.classes.max() + 2) <= len(counts) < len(rows)
-        or _columns_are_coarse(columns, same_x)
+        or _columns_are_coarse(table, same_x)
         or _repeats_differ_in_y(same_x, same_x[first])
-        or _few_kinds_recur(counts, columns[: table.numbers.shape[1]])
+        or _few_kinds_recur(counts, table.numbers)
         or _kinds_are_drawn_at_random(counts, same)
         or _some_kinds_are_popular(counts, rows.classes[first])
     ):
@@ -40,9 +40,16 @@ def merge_copies(rows: Rows) -> Rows:
     return dataclasses.replace(rows, weights=weights)[weights > 0]
 
 
-def _columns_are_coarse(columns: list[np.ndarray], same_x: np.ndarray) -> bool:
+def _columns_of(table: Table) -> Iterator[np.ndarray]:
+    """Yield one column at a time. Labels that were seen once share a code, but are not equal."""
+    yield from table.numbers.T
+    for codes in table.codes.T:
+        yield np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+
+
+def _columns_are_coarse(table: Table, same_x: np.ndarray) -> bool:
     """Two rows are equal about as often as they would be if each column were shuffled."""
-    by_chance = np.prod([_share_of_equal_pairs(column) for column in columns])
+    by_chance = np.prod([_share_of_equal_pairs(column) for column in _columns_of(table)])
     return bool(_share_of_equal_pairs(same_x) < 1.25 * by_chance)
 
 
@@ -52,14 +59,14 @@ def _repeats_differ_in_y(same_x: np.ndarray, same_x_of_distinct_rows: np.ndarray
     return bool(np.sum(np.bincount(same_x_of_distinct_rows) > 1) > 0.1 * repeated)
 
 
-def _few_kinds_recur(counts: np.ndarray, numbers: list[np.ndarray]) -> bool:
+def _few_kinds_recur(counts: np.ndarray, numbers: np.ndarray) -> bool:
     """Most rows recur, and not because the whole table was repeated a few times.
 
     Fine measurements seldom recur by themselves, so beside them it takes more repeats to show it.
     """
     if counts.min() == counts.max() <= 10:
         return False
-    is_measured = any(column.max() > len(counts) / 2 for column in numbers)
+    is_measured = any(len(np.unique(column)) - 1 > len(counts) / 2 for column in numbers.T)
     return bool(np.median(counts) > (5 if is_measured else 1))
 
 
@@ -80,9 +87,9 @@ def _some_kinds_are_popular(counts: np.ndarray, classes: np.ndarray) -> bool:
     return bool(np.mean((counts - usual) ** 2 / usual) > 10)  # 1 for rows drawn at random
 
 
-def _share_of_equal_pairs(numbers: np.ndarray) -> float:
-    counts = np.bincount(numbers)
-    return float(counts @ (counts - 1) / (len(numbers) * (len(numbers) - 1)))
+def _share_of_equal_pairs(values: np.ndarray) -> float:
+    _, counts = np.unique(values, return_counts=True)
+    return float(counts @ (counts - 1) / (len(values) * (len(values) - 1)))
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:
@@ -90,7 +97,10 @@ def _numbered(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _numbered_together(numbers: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+def _numbered_together(numbers: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
+    """Number the rows so that two are equal only if they were, and are so in every column."""
     for column in columns:
-        numbers = _numbered(numbers * len(numbers) + column)
+        if numbers.max() + 1 == len(numbers):  # all differ already
+            break
+        numbers = _numbered(numbers * len(numbers) + _numbered(column))
     return numbers

@@ -158,3 +158,36 @@ def test_other_tables_with_names_are_matched_by_name():
     for table in batch, stream, swapped.to_records(index=False), swapped.assign(unused=[[1], [2]]):
         assert_array_equal(fitted(frame).read(table).numbers, frame)
     assert_array_equal(fitted(batch).read(frame).numbers, swapped)
+
+
+def test_looking_for_a_new_label_leaves_nothing_in_the_stored_model():
+    schema = schema_of(["Oslo", "Bergen"] * 3)
+    stored, attributes = pickle.dumps(schema), set(vars(schema.columns[0]))
+    expected = [*codes_of(schema, ["Oslo"]), UNSEEN]
+    assert codes_of(schema, ["OSLO", "Bodø"]) == expected
+    assert pickle.dumps(schema) == stored and set(vars(schema.columns[0])) == attributes
+    assert codes_of(pickle.loads(stored), ["OSLO", "Bodø"]) == expected
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Index(["a", "b", "c"]),
+        pd.RangeIndex(3),
+        pd.Index([BIG, BIG + 1, BIG + 2]),
+        pd.Index([0.1, 0.2, 0.3], dtype="float32"),
+        pd.to_timedelta([1, 2, 3], unit="D"),
+    ],
+)
+def test_categories_are_read_as_the_values_that_pandas_lists(labels):
+    values = pd.Series(pd.Categorical.from_codes([2, 0, -1] * 3, labels))
+    listed = pd.Series(values.tolist(), dtype=object)
+    assert schema_of(values).columns[0].codes == schema_of(listed, "x", ["x"]).columns[0].codes
+
+
+@pytest.mark.parametrize("rows", [10, 3000])
+def test_text_held_by_arrow_is_read_like_objects(rows):
+    pytest.importorskip("pyarrow")
+    values = pd.Series(["b", None, "a", "NA", "b"] * (rows // 5), dtype=object)
+    schema = schema_of(values)
+    assert codes_of(schema, values.astype("string[pyarrow]")) == codes_of(schema, values)

@@ -1,6 +1,7 @@
 """Tables as people bring them give the same numbers as clean ones, or an error that says why."""
 
 import datetime as dt
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -281,3 +282,19 @@ def test_numbers_are_looked_up_only_when_they_act_as_codes():
         encoder = TableEncoder(bins=16, seed=0)
         encoder.fit_transform(table_of(x), (signal + rng.normal(size=4000))[:, None])
         assert encoder.keyed_numbers == [expected]
+
+
+def test_a_wide_table_is_read_in_little_more_memory_than_the_result():
+    rng = np.random.default_rng(0)
+    numbers = pd.DataFrame(rng.normal(size=(5000, 40))).add_prefix("number ")
+    labels = pd.DataFrame(rng.integers(5, size=(5000, 20))).astype("category").add_prefix("label ")
+    X = numbers.join(labels)
+    schema = fitted(X)
+    tracemalloc.start()
+    try:
+        table = schema.read(X)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert table.codes.dtype == np.int32
+    assert peak < 1.5 * (table.numbers.nbytes + table.codes.nbytes)
