@@ -72,16 +72,17 @@ def cells_of(name: Hashable, column: Any) -> Cells:
 
 
 def _texts_in(strings: Any) -> np.ndarray:
-    """Arrow would make a new string for each row, so in a long column equal cells share one."""
-    if len(strings) < 1000 or getattr(strings.dtype, "storage", None) != "pyarrow":
+    if getattr(strings.dtype, "storage", None) != "pyarrow":
         return np.asarray(strings)
-    index, texts = strings.factorize(use_na_sentinel=False)
+    if len(strings) < 1000:
+        return np.fromiter(strings.__arrow_array__().to_pylist(), dtype=object)
+    index, texts = strings.factorize(use_na_sentinel=False)  # so that equal cells share a string
     return np.asarray(texts)[index]
 
 
 def _labels_in(categorical: Any) -> np.ndarray:
     """Fetch only the categories that occur: one row may come with 100,000 of them."""
-    codes, categories = categorical.codes.tolist(), categorical.categories
+    codes, categories = categorical.codes.tolist(), categorical.categories.array
     labels = {code: categories[code] for code in set(codes) if code >= 0}
     if categories.dtype.kind != "O":  # as Python's numbers
         labels = {code: np.asarray(label).item() for code, label in labels.items()}
