@@ -38,9 +38,20 @@ INLINE void each_in_rows(vec (*formula)(vec, vec, vec), Walk xs, Walk ys, Walk z
     }
 }
 
+/* Short rows are mostly set-up. Without gaps or padding, they can all be taken as one. */
+INLINE int can_join_rows(Matrix M, Matrix out) {
+    const int is_whole = M.rows == out.rows && M.columns == out.columns;
+    return is_whole ? M.stride == M.columns : M.rows * M.columns == 1;
+}
+
+INLINE Matrix joined_rows(Matrix M) { return (Matrix){M.data, 1, M.rows * M.columns, M.stride}; }
+
 /* out = formula(X, Y, Z). Its padding gets zeros, as 0/0 or log 0 there would reach later sums. */
 INLINE void each_broadcast(vec (*formula)(vec, vec, vec), Matrix X, Matrix Y, Matrix Z,
                            Matrix out) {
+    if (out.rows > 1 && can_join_rows(out, out) && can_join_rows(X, out) &&
+        can_join_rows(Y, out) && can_join_rows(Z, out))
+        X = joined_rows(X), Y = joined_rows(Y), Z = joined_rows(Z), out = joined_rows(out);
     const Walk xs = walk_of(X, out), ys = walk_of(Y, out), zs = walk_of(Z, out);
     if (xs.step && ys.step && zs.step) each_in_rows(formula, xs, ys, zs, out, 1);
     else each_in_rows(formula, xs, ys, zs, out, 0);
