@@ -11,8 +11,7 @@ FEWEST_CHANNELS, SHORTEST_SIDE = 16, 6
 CHANNELS_PER_PIXEL = 2  # at most; beyond that, the time goes into moving the larger filters
 
 FILTERS = Split("winograd_filters", columns="U")
-FORWARD_BY_SAMPLES = Split("winograd_forward", rows="A Z")
-FORWARD_BY_FILTERS = Split("winograd_forward", columns="U b Z")
+FORWARD = Split("winograd_forward", rows="A Z")
 DU_BY_SAMPLES = Split("winograd_factor_gradient", rows="dZ A", partial="dU")
 DU_BY_FILTERS = Split("winograd_factor_gradient", columns="dZ dU")
 FILTER_GRADIENT = Split("winograd_filter_gradient", columns="dU dW")
@@ -48,8 +47,7 @@ def lower_forward(
 ) -> None:
     U = _factors(plan, A, Z)
     plan.add(FILTERS, W, U, flipped=flipped)
-    split = FORWARD_BY_FILTERS if plan.graph.rows == 1 else FORWARD_BY_SAMPLES
-    plan.add(split, A, U, b, Z, window=window, work=_work(plan, A, Z))
+    plan.add(FORWARD, A, U, b, Z, window=window, work=_work(plan, A, Z))
 
 
 def lower_input_gradient(plan: Planner, dZ: Matrix, W: Matrix, dA: Matrix, window: Window) -> None:

@@ -30,7 +30,6 @@ NETWORKS = {
     "many images": (lambda: [nn.Conv2D(4, 3), nn.Flatten()], (8, 8, 1), 24),
     "many tiles": (lambda: two_convolutions(17), (8, 9, 16), 24),
     "few tiles": (lambda: two_convolutions(70), (6, 7, 16), 5),
-    "one image": (lambda: two_convolutions(70), (6, 7, 16), 1),
     "sparse, by inputs": (lambda: [nn.Dense(40)], (700,), 50),
     "sparse, by units": (lambda: [nn.Dense(90)], (100,), 50),
     "sparse, by samples": (lambda: [nn.Dense(9)], (70,), 1200),
