@@ -9,9 +9,10 @@ BIN := $(abspath $(VENV))/bin
 
 # setup.py recompiles only what is out of date. Its own folder keeps these builds out of wheels.
 build: $(VENV)/has-basics
-	@echo "Compiling the kernels that are out of date; all of them take a minute or two."
+	@echo "Compiling the kernels that are out of date; this can take a minute or two."
 	"$(BIN)/python" setup.py --quiet build_ext --inplace --build-lib build/inplace
 
+demo: export FASTNN_BUILDS ?= native
 demo: build
 	"$(BIN)/python" -m fastnn demo
 

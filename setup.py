@@ -1,14 +1,17 @@
 """Compiles the kernels once for each instruction set and precision.
 
-FASTNN_BUILDS     the builds to make, such as "baseline,avx2"; "default" is all for this CPU type
+FASTNN_BUILDS     the builds to make, such as "baseline,avx2"; "default" is all for this CPU type,
+                  and "native" is only the fastest that this very CPU runs
 FASTNN_OPENMP=0   build without OpenMP, as happens by itself when the compiler has none
-FASTNN_LIBOMP     on macOS, the folder that libomp is installed in (default: Homebrew's)
 """
 
 import os
 import platform
 import runpy
+import shutil
+import subprocess
 import sys
+import sysconfig
 import tempfile
 from glob import glob
 from pathlib import Path
@@ -17,6 +20,12 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+
+# Such as linux-x86_64, win-amd64 or macosx-14.0-arm64. A cross-build sets _PYTHON_HOST_PLATFORM.
+TARGET = sysconfig.get_platform().replace("universal2", platform.machine())
+SYSTEM, MACHINE = TARGET.split("-")[0], TARGET.split("-")[-1]
+# One wheel serves Python 3.11 and later. Free-threaded Python lacks that interface.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mprfchw"]
 # name: bytes in a vector, registers that a matrix tile may use, compiler flags
@@ -27,11 +36,11 @@ BUILDS = {
     "neon": (16, 32, []),
     "portable512": (64, 32, ["-O1"]),  # only for tests, and slow to optimise
 }
-BUILDS_BY_MACHINE = {
-    "x86_64": "baseline,avx2,avx512",
-    "amd64": "baseline,avx2,avx512",
-    "aarch64": "neon",
-    "arm64": "neon",
+BUILDS_BY_MACHINE = {  # slowest first
+    "x86_64": ["baseline", "avx2", "avx512"],
+    "amd64": ["baseline", "avx2", "avx512"],
+    "aarch64": ["neon"],
+    "arm64": ["neon"],
 }
 FLAGS = [
     "-O3",
@@ -43,15 +52,7 @@ FLAGS = [
     "-fno-wrapv",
     "-Wno-psabi",
 ]
-# Compile and link flags to try in turn.
-OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"])]
-if sys.platform == "darwin":  # Apple's Clang understands OpenMP but comes without its library
-    homebrew = "/opt/homebrew" if platform.machine() == "arm64" else "/usr/local"
-    libomp = os.environ.get("FASTNN_LIBOMP", f"{homebrew}/opt/libomp")
-    OPENMP_FLAGS.append(
-        (["-Xpreprocessor", "-fopenmp", f"-I{libomp}/include"], [f"-L{libomp}/lib", "-lomp"])
-    )
-if sys.platform == "win32":  # GCC does not align the stack for AVX there
+if SYSTEM == "win":  # GCC does not align the stack for AVX there
     FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 DIRECTIVES = {
     "language_level": 3,
@@ -62,40 +63,62 @@ DIRECTIVES = {
 }
 
 
-def translate() -> Path:
+def translate(name: str) -> Path:
     """Cython runs once: the builds differ only in the macros and flags that the C compiler gets."""
+    module = Extension(f"fastnn._native.{name}", [f"fastnn/_native/{name}.pyx"])
+    options = dict(build_dir="build/c", include_path=["build/c"], compiler_directives=DIRECTIVES)
+    (module,) = cythonize([module], **options)
+    return Path(module.sources[0])
+
+
+def write_dispatch() -> None:
     folder, dispatch = Path("fastnn/_native"), Path("build/c/dispatch.pxi")
     source = runpy.run_path(str(folder / "signatures.py"))["dispatch_source"](folder)
     if not dispatch.exists() or dispatch.read_text() != source:  # or all would be compiled again
         dispatch.parent.mkdir(parents=True, exist_ok=True)
         dispatch.write_text(source)
-    native = Extension("fastnn._native.kernels", ["fastnn/_native/kernels.pyx"])
-    options = dict(build_dir="build/c", include_path=["build/c"], compiler_directives=DIRECTIVES)
-    (native,) = cythonize([native], **options)
-    return Path(native.sources[0])
 
 
-def extension(translated: Path, build: str, dtype: str) -> Extension:
-    vector_bytes, registers, flags = BUILDS[build]
-    name = f"_{build}_{dtype}"
-    # An object file is named after its source, so each build gets a one-line source of its own.
-    source = translated.with_name(f"{name}.c")
-    if not source.exists():
-        source.write_text(f'#include "{translated.name}"\n')
-    macros = {
-        "PyInit_kernels": f"PyInit_{name}",
-        "VECTOR_BYTES": vector_bytes,
-        "REGISTERS": registers,
-        "REAL_BYTES": 4 if dtype == "float32" else 8,
-    }
+def extension(source: Path, translated: Path, flags: list[str], **macros: object) -> Extension:
+    if STABLE_ABI:
+        macros["Py_LIMITED_API"] = "0x030B0000"
     return Extension(
-        f"fastnn._native.{name}",
+        f"fastnn._native.{source.stem}",
         [source.as_posix()],
         include_dirs=["src_c"],
         depends=["setup.py", translated.as_posix(), *sorted(glob("src_c/*.h"))],
         define_macros=[(macro, str(value)) for macro, value in macros.items()],
         extra_compile_args=FLAGS + flags + os.environ.get("CFLAGS", "").split(),
+        py_limited_api=STABLE_ABI,
     )
+
+
+def kernels(translated: Path, build: str, dtype: str) -> Extension:
+    vector_bytes, registers, flags = BUILDS[build]
+    # An object file is named after its source, so each build gets a one-line source of its own.
+    source = translated.with_name(f"_{build}_{dtype}.c")
+    if not source.exists():
+        source.write_text(f'#include "{translated.name}"\n')
+    return extension(
+        source,
+        translated,
+        flags,
+        PyInit_kernels=f"PyInit_{source.stem}",
+        VECTOR_BYTES=vector_bytes,
+        REGISTERS=registers,
+        REAL_BYTES=4 if dtype == "float32" else 8,
+    )
+
+
+def prefer_gcc_on_macos() -> None:
+    """Clang's threads need LLVM's OpenMP library, which crashes beside a second copy of itself.
+
+    PyTorch and scikit-learn each bring one. GCC's library lives in peace with them.
+    """
+    names = (f"gcc-{version}" for version in range(30, 11, -1))  # plain `gcc` is Apple's Clang
+    if gcc := next(filter(shutil.which, names), None):
+        os.environ.setdefault("CC", gcc)
+    os.environ.setdefault("ARCHFLAGS", f"-arch {MACHINE}")  # python.org's Python asks for two
 
 
 class BuildKernels(build_ext):
@@ -105,47 +128,77 @@ class BuildKernels(build_ext):
         if sys.platform == "win32":  # Microsoft's compiler has no vector extension
             self.compiler = self.compiler or "mingw32"
 
+    def get_libraries(self, module: Extension) -> list[str]:
+        if SYSTEM == "win" and STABLE_ABI:  # for MinGW, setuptools would name one version's DLL
+            return ["python3"]
+        return super().get_libraries(module)
+
     def build_extensions(self) -> None:
-        compile_flags, link_flags = self.openmp_flags()
-        for module in self.extensions:
-            module.extra_compile_args += compile_flags
-            module.extra_link_args += link_flags
+        if asked == ["native"]:
+            unwanted = set(builds) - {self.fastest_build()}
+            self.extensions = [m for m in self.extensions if build_of(m) not in unwanted]
+        openmp = self.openmp_flags()
+        for module in filter(build_of, self.extensions):
+            module.extra_compile_args += openmp
+            module.extra_link_args += openmp
         super().build_extensions()
+        # Python prefers a module for its own version, so an old one would hide what was just built.
+        for folder in (".", self.build_lib) if STABLE_ABI else ():
+            for old in Path(folder, "fastnn/_native").glob("_*.cp*-*"):
+                old.unlink()
 
-    def openmp_flags(self) -> tuple[list[str], list[str]]:
-        if os.environ.get("FASTNN_OPENMP") == "0":
-            return [], []
-        users_flags = os.environ.get("LDFLAGS", "").split()  # setuptools omits them for a program
+    def fastest_build(self) -> str:
+        code = '#include "cpu.h"\nint main(void) { return cpu_has_avx2() + cpu_has_avx512(); }\n'
         with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.c")
-            probe.write_text(
-                "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }\n"
-            )
-            for compile_flags, link_flags in OPENMP_FLAGS:
-                try:
-                    objects = self.compiler.compile(
-                        [str(probe)], output_dir=folder, extra_postargs=compile_flags
-                    )
-                    self.compiler.link_executable(
-                        objects, "probe", output_dir=folder, extra_postargs=link_flags + users_flags
-                    )
-                except (CompileError, LinkError):
-                    continue
-                return compile_flags, link_flags
-        self.warn("this compiler has no OpenMP: fastnn will use one thread")
-        return [], []
+            return builds[subprocess.run([self.program(code, [], folder)]).returncode]
+
+    def openmp_flags(self) -> list[str]:
+        if os.environ.get("FASTNN_OPENMP") == "0":
+            return []
+        code = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }\n"
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                self.program(code, ["-fopenmp"], folder)
+        except (CompileError, LinkError):
+            self.warn("this compiler has no OpenMP: fastnn will use one thread")
+            return []
+        return ["-fopenmp"]
+
+    def program(self, code: str, flags: list[str], folder: str) -> Path:
+        source = Path(folder, "probe.c")
+        source.write_text(code)
+        users_flags = os.environ.get("LDFLAGS", "").split()  # setuptools omits them for a program
+        objects = self.compiler.compile(
+            [str(source)], output_dir=folder, include_dirs=["src_c"], extra_postargs=flags
+        )
+        self.compiler.link_executable(
+            objects, "probe", output_dir=folder, extra_postargs=flags + users_flags
+        )
+        return Path(folder, "probe")
 
 
-default_builds = BUILDS_BY_MACHINE.get(platform.machine().lower(), "baseline")
-builds = (
-    (os.environ.get("FASTNN_BUILDS") or "default").replace("default", default_builds).split(",")
-)
+def build_of(module: Extension) -> str | None:
+    return next((build for build in BUILDS if f"._{build}_" in module.name), None)
+
+
+asked = (os.environ.get("FASTNN_BUILDS") or "default").split(",")
+usual = BUILDS_BY_MACHINE.get(MACHINE, ["baseline"])
+builds = [build for name in asked for build in (usual if name in ("default", "native") else [name])]
 if unknown := set(builds) - set(BUILDS):
     sys.exit(f"FASTNN_BUILDS names {sorted(unknown)}, but the builds are {list(BUILDS)}")
-translated = translate()
+if sys.platform == "darwin":
+    prefer_gcc_on_macos()
+write_dispatch()
+cpu, translated = translate("_cpu"), translate("kernels")
 setup(
     ext_modules=[
-        extension(translated, build, dtype) for build in builds for dtype in ("float32", "float64")
+        *(
+            kernels(translated, build, dtype)
+            for build in builds
+            for dtype in ("float32", "float64")
+        ),
+        extension(cpu, cpu, []),
     ],
     cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

@@ -22,14 +22,19 @@ def runnable_instruction_sets() -> list[str]:
     built = [
         isa for isa in _INSTRUCTION_SETS if importlib.util.find_spec(_module_name(isa, "float32"))
     ]
-    plainest = [isa for isa in built if isa in ("neon", "baseline")]
-    if not plainest:
+    if not built or not importlib.util.find_spec(f"{__package__}._cpu"):
         raise ImportError(
             "fastnn's kernels are not compiled for this Python. In the checkout, run `make build` "
             "or `pip install -e .`; after `pip install .`, start Python from another folder."
         )
-    features = importlib.import_module(_module_name(plainest[0], "float32")).cpu_features()
-    return [isa for isa in built if features.get(isa, True)]
+    features = importlib.import_module(f"{__package__}._cpu").FEATURES
+    runnable = [isa for isa in built if features.get(isa, True)]
+    if not runnable:
+        raise ImportError(
+            f"fastnn's kernels are compiled only for {built}, which this CPU cannot run. In the "
+            "checkout, run `make build` or `pip install -e .`"
+        )
+    return runnable
 
 
 def _choose() -> str:

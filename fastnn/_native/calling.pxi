@@ -1,7 +1,7 @@
 # A plan whose matrices are a caller's arrays, which is how `fastnn.kernels` runs. Each call has
 # memory of its own, so any number of threads may make one at once.
 
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
 cdef enum:
@@ -100,7 +100,7 @@ cdef class Function:
                 describe(&arguments[viewed])
                 needed += arguments[viewed].copy_bytes
                 viewed += 1
-            memory = <char*>PyMem_RawMalloc(needed + CACHE_LINE)
+            memory = <char*>PyMem_Malloc(needed + CACHE_LINE)
             if not memory:
                 raise MemoryError(f"a kernel needs {needed} bytes of scratch memory")
             spare = memory + CACHE_LINE - <size_t>memory % CACHE_LINE
@@ -120,7 +120,7 @@ cdef class Function:
                     if arguments[i].copy_bytes and writes[i]:
                         move_copy(&arguments[i], True)
         finally:
-            PyMem_RawFree(memory)
+            PyMem_Free(memory)
             for i in range(viewed):
                 PyBuffer_Release(&arguments[i].view)
         return step.loss

@@ -17,7 +17,6 @@ STEP_FIELDS: tuple[str, ...]
 WINDOW_FIELDS: tuple[str, ...]
 OPENMP: bool
 
-def cpu_features() -> dict[str, bool]: ...
 def openmp_limits() -> tuple[int, int]:
     """OpenMP's limit for the calling thread, and the number of cores it may run on."""
 

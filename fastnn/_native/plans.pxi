@@ -2,10 +2,6 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
-cdef extern from "cpu.h":
-    bint cpu_has_avx2()
-    bint cpu_has_avx512()
-
 cdef enum:
     MOST_VECTORS = 4  # weights, gradients and two moments
     MOST_LOOKS = 2  # training and validation rows
@@ -16,10 +12,6 @@ STEP_FIELDS, WINDOW_FIELDS = tuple(<dict>any_step), tuple(<dict>any_window)
 SIZES = dict(lanes=LANES, bundle=BUNDLE, cache_line=CACHE_LINE, moments=MOMENTS,
              panel_gap=PANEL_GAP, dot_terms=FEWEST_DOT_TERMS)
 OPENMP = bool(HAS_OPENMP)
-
-
-def cpu_features():
-    return {"avx2": cpu_has_avx2(), "avx512": cpu_has_avx512()}
 
 
 def openmp_limits():

@@ -42,6 +42,20 @@ def test_an_unknown_build_is_refused():
     assert "FASTNN_ISA is 'mmx', but this machine can run only" in output
 
 
+def test_a_build_that_the_cpu_cannot_run_is_not_even_imported():
+    script = """
+import sys, importlib.machinery as machinery, importlib.util as util
+cpu = sys.modules["fastnn._native._cpu"] = util.module_from_spec(machinery.ModuleSpec("_cpu", None))
+cpu.FEATURES = dict.fromkeys(["avx512", "avx2", "neon", "baseline", "portable512"], False)
+try:
+    import fastnn
+except ImportError as error:
+    print(error, [name for name in sys.modules if name.endswith("_float32")])
+"""
+    code, output = run(sys.executable, "-c", script)
+    assert code == 0 and "which this CPU cannot run" in output and output.endswith(" []\n")
+
+
 def test_an_unbuilt_checkout_says_what_to_run(tmp_path):
     compiled = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
     shutil.copytree(TESTS.parent / "fastnn", tmp_path / "fastnn", ignore=compiled)
