@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from contextvars import ContextVar
 from functools import cache
 
@@ -80,6 +81,6 @@ def _was_forked_before_import() -> bool:
     return bool(flags & 0x40)  # Linux's PF_FORKNOEXEC
 
 
-_forked = _was_forked_before_import()
+_forked = sys.platform == "linux" and _was_forked_before_import()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
