@@ -7,9 +7,10 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from contextvars import copy_context
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from ._checks import is_ours
@@ -137,10 +138,19 @@ def _deal(fit: Callable[[int], History], jobs: int, count: int) -> Any:
         return number, fit(number)
 
     pool = ThreadPoolExecutor(count, "fit_many")
+    finished: SimpleQueue[Future] = SimpleQueue()
     try:
-        futures = [pool.submit(copy_context().run, work, number) for number in range(jobs)]
-        yield from (future.result() for future in as_completed(futures))
+        for number in range(jobs):
+            pool.submit(copy_context().run, work, number).add_done_callback(finished.put)
+        yield from (_next_of(finished).result() for _ in range(jobs))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         stop.set()
         pool.shutdown()
+
+
+def _next_of(finished: SimpleQueue[Future]) -> Future:
+    """Waits in short spells, because on Windows Ctrl-C does not end a wait."""
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=0.05)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import fastnn as nn
 from fastnn._native.builds import build_for
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, timers or GNU OpenMP")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, or Linux's accounts")
 several_threads = pytest.mark.skipif(
     not build_for("float32").OPENMP or joblib.cpu_count() < 2, reason="needs OpenMP and two cores"
 )
@@ -38,20 +38,26 @@ def run(code, before="", **variables):
     return run_python(before + PRELUDE + code, env=environment)
 
 
-@linux
 def test_ctrl_c_is_heard_soon_and_leaves_a_model_that_resumes(tmp_path):
-    # Counted in the main thread's CPU time, which a busy machine does not stretch.
+    # Counted in CPU time, which a busy machine does not stretch.
     delays = run(f"""
+import threading
 nn.set_num_threads(1)
-signal.signal(signal.SIGPROF, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def press_ctrl_c():
+    global pressed
+    due = time.process_time() + 0.3
+    while (pressed := time.process_time()) < due:
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
 long = np.broadcast_to(X[0].astype("f4"), (100_000, 256))
 for rows, epochs, batch_size in ((X, 10**9, 64), (long, 10**3, 16)):
-    model, due = new_model(), time.process_time() + 0.3
-    signal.setitimer(signal.ITIMER_PROF, 0.3)
+    model = new_model()
+    threading.Thread(target=press_ctrl_c).start()
     try:
         model.fit(rows, rows, loss="mse", epochs=epochs, batch_size=batch_size)
     except KeyboardInterrupt:
-        print(time.process_time() - due)
+        print(time.process_time() - pressed)
     assert model.steps > 0 and model.history.epochs == model.steps // (len(rows) // batch_size)
     model.save({str(tmp_path / "model.safetensors")!r})
     loaded = nn.load({str(tmp_path / "model.safetensors")!r})

@@ -170,12 +170,11 @@ def ctrl_c_is_heard():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 def test_ctrl_c_ends_every_fit(ctrl_c_is_heard):
     class PressesCtrlC(nn.Callback):
         def on_epoch_end(self, model, history):
             if history.epochs == 50:
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)  # as on Windows, it wakes no other thread
 
     models, before = [network(seed) for seed in range(6)], threading.active_count()
     each = [{"callbacks": [PressesCtrlC()]}, {"validation_split": 0.25}, {}, {}, {}, {}]
