@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -188,6 +189,46 @@ def test_saving_keeps_links_and_permissions(path):
     model.save(link)
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     assert nn.load(str(path)).steps == model.steps
+
+
+def test_any_name_will_do_and_a_loaded_file_is_not_kept_open(tmp_path):
+    path = tmp_path / "Zoë's 模型 (1).safetensors"
+    trained("dense")[0].save(path)
+    loaded = nn.load(path)
+    loaded.save(path)
+    assert nn.load(path).steps == loaded.steps and os.listdir(tmp_path) == [path.name]
+
+
+def test_saving_outlasts_a_brief_reader(path):
+    path.write_bytes(b"old")
+    model, _, _ = trained("dense")
+    with path.open("rb") as reader:
+        threading.Timer(0.2, reader.close).start()
+        model.save(path)
+    assert nn.load(path).steps == model.steps
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="other systems replace an open file")
+def test_a_file_that_stays_open_is_kept(path):
+    path.write_bytes(b"old")
+    with path.open("rb"), pytest.raises(PermissionError, match="unchanged.*has it open"):
+        trained("dense")[0].save(path)
+    assert path.read_bytes() == b"old" and os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fcntl to stand in for macOS's")
+def test_on_macos_the_drive_is_asked_to_empty_its_cache(path, monkeypatch):
+    model, asked = trained("dense")[0], []
+
+    def unsupported(descriptor, command):
+        asked.append((command, os.fstat(descriptor).st_size, path.exists()))
+        raise OSError("as on a network drive")
+
+    monkeypatch.setattr("fastnn.io._files.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", unsupported)
+    model.save(path)
+    assert asked == [(51, path.stat().st_size, False)]
 
 
 def test_bad_paths(tmp_path):

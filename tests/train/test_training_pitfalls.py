@@ -262,10 +262,10 @@ def test_what_cannot_be_written_is_refused_at_the_start(tmp_path, monkeypatch):
     with pytest.raises(PermissionError, match="read-only"):
         fitted(X, y, model, callbacks=[nn.Checkpoint(path)])
 
-    def refuse(dir):  # a superuser can write to any folder that a test makes
+    def refuse(*_, **__):  # a superuser can write to any folder that a test makes
         raise OSError(30, "Read-only file system")
 
-    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    monkeypatch.setattr("pathlib.Path.touch", refuse)
     with pytest.raises(PermissionError, match="Read-only file system"):
         fitted(X, y, model, callbacks=[nn.Checkpoint(tmp_path / "new")])
     assert (model.steps, path.read_text()) == (0, "kept")
