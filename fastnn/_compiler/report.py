@@ -10,6 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from .._graph.graph import Node
+from .._printing import printable
 from .native import NativeRunner
 from .runner import Runner
 from .schedule import BATCH, Stage
@@ -57,7 +58,9 @@ def describe(runner: Runner, step: np.ndarray, max_lines: int | None = None) -> 
     shares = [
         _line(f"  {op}", "", share) for op, share in sorted(by_op.items(), key=lambda x: -x[1])
     ]
-    return "\n".join([*summary, "", *_shortened(lines, max_lines), "", "By op:", *shares])
+    return printable(
+        "\n".join([*summary, "", *_shortened(lines, max_lines), "", "By op:", *shares])
+    )
 
 
 def _shortened(lines: list[str], most: int | None) -> list[str]:

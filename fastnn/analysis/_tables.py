@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._printing import printable
+
 Columns = dict[str, Any]
 
 
@@ -18,7 +20,7 @@ def cell(value: Any) -> str:
 
 
 def as_text(title: str, columns: Columns) -> str:
-    cells = [[name, *map(cell, values)] for name, values in columns.items()]
+    cells = [[printable(cell(x)) for x in (name, *values)] for name, values in columns.items()]
     widths = [max(map(len, column)) for column in cells]
     lines = ("  ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True))
     return "\n  ".join([title, *lines])

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
+from .._printing import printable
+
 LIBRARIES = {"fastnn", "numpy", "scipy", *sys.stdlib_module_names}
 PRE = '<pre style="white-space: pre-wrap">{}</pre>'
 
@@ -36,7 +38,7 @@ class Task:
     skeleton: str
 
     def __repr__(self) -> str:
-        return f"{self.statement}\n\n{self.skeleton}"
+        return printable(f"{self.statement}\n\n{self.skeleton}")
 
     def _repr_html_(self) -> str:
         return PRE.format(escape(self.statement)) + "<hr>" + PRE.format(escape(self.skeleton))
@@ -80,7 +82,7 @@ class Feedback:
         for verdict, output, remarks in self._rows():
             lines.append(f"  {output}: {verdict}")
             lines += [textwrap.indent(textwrap.fill(remark, 82), " " * 6) for remark in remarks]
-        return "\n".join([*lines, textwrap.indent(self.error, "  ")]).rstrip()
+        return printable("\n".join([*lines, textwrap.indent(self.error, "  ")]).rstrip())
 
     def _repr_html_(self) -> str:
         cell = '<td style="text-align: left; vertical-align: top; {}">{}</td>'.format
