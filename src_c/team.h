@@ -77,9 +77,15 @@ static inline int claim_task(Team *team, int task, long long phase) {
 static inline void stop_after(Team *team, long long step) { team->last_step.value = step; }
 static inline int stops_after(Team *team, long long step) { return team->last_step.value == step; }
 
+#ifdef __APPLE__ /* whose usual clock counts whole microseconds, more than many a kernel takes */
+#define STOPWATCH CLOCK_UPTIME_RAW
+#else
+#define STOPWATCH CLOCK_MONOTONIC
+#endif
+
 static inline double seconds_now(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(STOPWATCH, &now);
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
