@@ -128,6 +128,10 @@ class BuildKernels(build_ext):
         if sys.platform == "win32":  # Microsoft's compiler has no vector extension
             self.compiler = self.compiler or "mingw32"
 
+    def get_ext_filename(self, fullname: str) -> str:
+        name = super().get_ext_filename(fullname)
+        return name.replace(".abi3.so", ".pyd") if SYSTEM == "win" else name  # in a cross-build
+
     def get_libraries(self, module: Extension) -> list[str]:
         if SYSTEM == "win" and STABLE_ABI:  # for MinGW, setuptools would name one version's DLL
             return ["python3"]

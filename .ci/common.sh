@@ -41,3 +41,41 @@ run_demo() {
     tail -n 5 demo.txt
     grep -Eq '^test accuracy: +(9[7-9]|100)\.' demo.txt
 }
+
+# Tests the installed fastnn, on a copy of the tests as cibuildwheel does. Takes pytest's arguments.
+run_tests() {
+    cp -r "$checkout"/{pyproject.toml,tests,.ci} .
+    python -m pytest -q "$@"
+}
+
+# build_wheel PLATFORM: puts a wheel in $scratch/dist, made with the CC and flags that are exported.
+build_wheel() {
+    rm -rf "$scratch/dist"
+    # Without isolation, or pip would fetch the other platform's Cython.
+    _PYTHON_HOST_PLATFORM=$1 LDSHARED="$CC -shared" \
+        "$tools/python" -m build --no-isolation --outdir "$scratch/dist" "$checkout" \
+        > "$scratch/build.log" 2>&1 || { cat "$scratch/build.log"; return 1; }
+    "$tools/abi3audit" --strict "$scratch"/dist/*.whl
+}
+
+# cross_install FOLDER PIP_ARGUMENTS...: installs for another platform's Python 3.11, with pytest.
+cross_install() {
+    "$tools/python" "$checkout/.ci/requirements.py" test > "$scratch/test.txt"
+    rm -rf "$1"
+    "$tools/python" -m pip install --quiet --only-binary :all: --python-version 3.11 \
+        --target "$@" -r "$scratch/test.txt"
+}
+
+# conda_install FOLDER MICROMAMBA_ARGUMENTS...: unless an earlier run has left the folder.
+conda_install() {
+    [[ -d $1 ]] && return
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@" ||
+        { rm -rf "$1"; echo "This check needs micromamba and conda-forge." >&2; return 1; }
+}
+
+# debian_install FOLDER RELEASE MMDEBSTRAP_OPTIONS...: likewise.
+debian_install() {
+    [[ -d $1 ]] && return
+    mkdir -p "$(dirname "$1")"
+    mmdebstrap --quiet "${@:3}" "$2" "$1" || { rm -rf --one-file-system "$1"; return 1; }
+}

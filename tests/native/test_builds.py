@@ -1,4 +1,4 @@
-"""The builds other than the one in use: by running them, or under an emulator."""
+"""The builds other than the one in use, and the choice between them."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import fastnn as nn
 from fastnn._native.builds import ISA, runnable_instruction_sets
 
 TESTS = Path(__file__).parents[1]
@@ -23,7 +24,8 @@ def run(*command, **environment):
 def test_each_build_passes_the_kernel_tests(isa):
     if isa not in runnable_instruction_sets():
         pytest.skip(f"the {isa} build is not compiled, or this CPU cannot run it")
-    script = "from fastnn._native.builds import ISA; print(ISA)"
+    script = "import fastnn as nn
+from fastnn._native.builds import ISA; print(ISA)"
     assert run(sys.executable, "-c", script, FASTNN_ISA=isa) == (0, f"{isa}\n")
     if isa != ISA:
         code, output = run(
@@ -58,24 +60,8 @@ except ImportError as error:
 
 def test_an_unbuilt_checkout_says_what_to_run(tmp_path):
     compiled = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
-    shutil.copytree(TESTS.parent / "fastnn", tmp_path / "fastnn", ignore=compiled)
+    shutil.copytree(Path(nn.__file__).parent, tmp_path / "fastnn", ignore=compiled)
     script = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import fastnn"
     code, output = run(sys.executable, "-c", script)
     assert code != 0
     assert "run `make build`" in output
-
-
-@pytest.mark.parametrize("real_bytes", [4, 8])
-def test_the_c_code_on_neon(real_bytes, tmp_path):
-    for tool in ("aarch64-linux-gnu-gcc", "qemu-aarch64"):
-        if not shutil.which(tool):
-            pytest.skip(f"needs {tool} (Debian: gcc-aarch64-linux-gnu and qemu-user)")
-    code, output = run(
-        *("aarch64-linux-gnu-gcc", "-O2", "-static", "-ffp-contract=off", "-fno-strict-aliasing"),
-        *("-DVECTOR_BYTES=16", "-DREGISTERS=32", f"-DREAL_BYTES={real_bytes}"),
-        *("-I", TESTS.parent / "src_c", TESTS / "native" / "check_vectors.c"),
-        *("-lm", "-o", tmp_path / "check"),
-        LD_PRELOAD="",
-    )
-    assert code == 0, output
-    assert run("qemu-aarch64", tmp_path / "check", LD_PRELOAD="") == (0, "0 failures\n")
