@@ -35,7 +35,7 @@ def address_of(array):
 
 cdef int kind_of(const Py_buffer* view) except -1:
     cdef char code = view.format[0]
-    if code == b"f" or code == b"d":
+    if code in b"fdg" and view.itemsize <= 8:  # Windows' and Apple's long double is a double
         return FLOAT32 if code == b"f" else FLOAT64
     if code in b"bhilq":
         return {1: INT8, 2: INT16, 4: INT32, 8: INT64}[view.itemsize]

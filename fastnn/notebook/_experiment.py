@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from dataclasses import dataclass
-from time import monotonic
+from time import perf_counter
 from typing import Any
 
 from .._train.trainer import DivergenceError
@@ -72,10 +72,10 @@ class Stage:
 
 class Deadline(Callback):
     def __init__(self, seconds: float) -> None:
-        self.time = monotonic() + seconds
+        self.time = perf_counter() + seconds  # on Windows, `monotonic` ticks only every 16 ms
 
     def on_epoch_end(self, model: Sequential, history: History) -> bool:
-        return monotonic() > self.time
+        return perf_counter() > self.time
 
 
 class Experiment:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from time import monotonic
+from time import perf_counter
 from typing import Any
 
 from ..callbacks import Callback
@@ -49,7 +49,7 @@ class Picture:
 
         self.shell, self.history = shell, history
         self.output = display(self.contents(), raw=True, display_id=True)
-        self.due = monotonic()
+        self.due = perf_counter()
         # An exception skips `on_fit_end`, but the cell still ends.
         shell.events.register("post_execute", self.finish)
 
@@ -57,9 +57,9 @@ class Picture:
         return {"text/html": charts(self.history), "text/plain": repr(self.history)}
 
     def draw_if_due(self) -> None:
-        if (started := monotonic()) >= self.due:
+        if (started := perf_counter()) >= self.due:
             self.output.update(self.contents(), raw=True)
-            cost = monotonic() - started
+            cost = perf_counter() - started
             self.due = started + max(SECONDS_BETWEEN_DRAWINGS, cost / LARGEST_SHARE_OF_TIME)
 
     def finish(self) -> None:

@@ -3,8 +3,6 @@
 import joblib
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import scipy.sparse
 from module_helpers import (
@@ -20,6 +18,8 @@ from module_helpers import (
 
 import fastnn as nn
 from fastnn import analysis
+
+pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastnn.analysis.EdgeWarning")
 OPTIONS = dict(max_iter=3, learning_rate_init=0.05, random_state=0)

@@ -24,8 +24,7 @@ def run(*command, **environment):
 def test_each_build_passes_the_kernel_tests(isa):
     if isa not in runnable_instruction_sets():
         pytest.skip(f"the {isa} build is not compiled, or this CPU cannot run it")
-    script = "import fastnn as nn
-from fastnn._native.builds import ISA; print(ISA)"
+    script = "from fastnn._native.builds import ISA; print(ISA)"
     assert run(sys.executable, "-c", script, FASTNN_ISA=isa) == (0, f"{isa}\n")
     if isa != ISA:
         code, output = run(

@@ -49,7 +49,7 @@ def test_outside_a_notebook_nothing_changes_and_nothing_is_printed(capsys):
 
 def test_drawing_is_throttled_and_ends_with_every_epoch(shell, monkeypatch):
     clock = Clock()
-    monkeypatch.setattr(_live, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(_live, "perf_counter", lambda: clock.now)
     assert fit(clock, nn.LiveCurves(), epochs=11) == fit(epochs=11)
     drawn = [[len(points) for points in curves(data["text/html"])] for data in shell.shown]
     assert drawn == [[], [1, 1], [4, 4], [7, 7], [10, 10], [11, 11]]

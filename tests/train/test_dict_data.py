@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 import scipy.sparse
 from module_helpers import Centre, Recommender, ratings, rows_of, table
 
 import fastnn as nn
+
+pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
 
 X, y = ratings()
 SIDE = pd.DataFrame(X["side"], columns=["a", "b"])
