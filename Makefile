@@ -56,7 +56,7 @@ docs: build $(VENV)/has-plot $(VENV)/has-docs
 	@echo "Open build/docs/README.html"
 
 clean:
-	rm -rf build dist wheelhouse *.egg-info fastnn/_native/*.so
+	rm -rf build dist wheelhouse *.egg-info fastnn/_native/*.so fastnn/_native/*.pyd
 
 # The .pth file lets this environment import the checkout from any folder.
 $(VENV)/has-basics: pyproject.toml

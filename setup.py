@@ -52,7 +52,7 @@ FLAGS = [
     "-fno-wrapv",
     "-Wno-psabi",
 ]
-if SYSTEM == "win":  # GCC does not align the stack for AVX there
+if TARGET == "win-amd64":  # GCC does not align the stack for AVX there
     FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 DIRECTIVES = {
     "language_level": 3,
@@ -137,6 +137,13 @@ class BuildKernels(build_ext):
             return ["python3"]
         return super().get_libraries(module)
 
+    def run(self) -> None:
+        # Python prefers a module made for its own version, which would hide the one made here.
+        folder = Path(self.get_ext_fullpath("fastnn._native._cpu")).parent
+        for hiding in folder.glob("_*.cp*-*") if STABLE_ABI else ():
+            hiding.unlink()
+        super().run()
+
     def build_extensions(self) -> None:
         if asked == ["native"]:
             unwanted = set(builds) - {self.fastest_build()}
@@ -146,10 +153,6 @@ class BuildKernels(build_ext):
             module.extra_compile_args += openmp
             module.extra_link_args += openmp
         super().build_extensions()
-        # Python prefers a module for its own version, so an old one would hide what was just built.
-        for folder in (".", self.build_lib) if STABLE_ABI else ():
-            for old in Path(folder, "fastnn/_native").glob("_*.cp*-*"):
-                old.unlink()
 
     def fastest_build(self) -> str:
         code = '#include "cpu.h"\nint main(void) { return cpu_has_avx2() + cpu_has_avx512(); }\n'
