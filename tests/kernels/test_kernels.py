@@ -13,7 +13,8 @@ from fastnn._compiler import threads
 
 
 def assert_agrees(name, arguments, options, dtype):
-    exact = results(reference, name, change_floats(np.float64, arguments), options)
+    precise = change_floats(lambda X: X.astype(np.float64), arguments)
+    exact = results(reference, name, precise, options)
     assert_close(results(kernels, name, arguments, options), exact, dtype, name)
 
 
