@@ -189,7 +189,7 @@ def test_more_than_two_to_the_31_elements(tmp_path):
 
 @pytest.mark.parametrize("value", [-(2**40), 3, 2**40])
 def test_data_changed_during_training_cannot_crash_it(value):
-    matrix, labels = with_long_indices(X), y.copy()
+    matrix, labels = with_long_indices(X), y.astype(np.int64)
 
     def spoil(model, history):
         labels[:] = matrix.indices[:] = matrix.indptr[1::2] = value
