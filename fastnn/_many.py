@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
@@ -130,9 +130,12 @@ def _deal(fit: Callable[[int], History], jobs: int, count: int) -> Any:
     if count == 1:
         yield from ((number, fit(number)) for number in range(jobs))
         return
-    stop = threading.Event()
+    dealt, stop = threading.Event(), threading.Event()
 
     def work(number: int) -> tuple[int, History]:
+        dealt.wait()  # a pool that is interrupted while it starts a thread never waits for it
+        if stop.is_set():
+            raise CancelledError
         interruption.set(stop)
         threads.one_for_each_job.set(True)
         return number, fit(number)
@@ -142,10 +145,12 @@ def _deal(fit: Callable[[int], History], jobs: int, count: int) -> Any:
     try:
         for number in range(jobs):
             pool.submit(copy_context().run, work, number).add_done_callback(finished.put)
+        dealt.set()
         yield from (_next_of(finished).result() for _ in range(jobs))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         stop.set()
+        dealt.set()
         pool.shutdown()
 
 
