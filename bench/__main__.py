@@ -27,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--report", action="store_true", help="only rewrite from saved results")
     if parser.parse_args().report:
-        for name in (*BENCHMARKS, "inception", "shakespeare"):
+        for name in (*BENCHMARKS, "inception", "shakespeare", "tabular", "tabular_costs"):
             import_module(f"bench.{name}").publish()
         return
 

@@ -131,7 +131,10 @@ def _moved_class(name: str) -> type:
 
 
 # Modules that are gone, but that stored pickles name.
-for _name in ("_engine", "_engine.parameters", "_training", "estimators._table_columns"):
+for _name in (
+    *("_engine", "_engine.parameters", "_training", "estimators._table_columns"),
+    *(f"estimators._tabular_{part}" for part in ("encoder", "ensemble", "network")),
+):
     _sys.modules[f"{__name__}.{_name}"] = _module = type(_sys)(f"{__name__}.{_name}")
     vars(_module)["__getattr__"] = _moved_class
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
@@ -16,6 +18,7 @@ _requested: int | None = None
 # on one thread that plays so many in reverse order.
 forced: int | None = None
 one_for_each_job = ContextVar("one_for_each_job", default=False)  # where jobs fill the cores
+_limit = ContextVar("limit", default=math.inf)
 
 
 def set_num_threads(k: int | None) -> None:
@@ -34,7 +37,17 @@ def get_num_threads() -> int:
     if _forked or not native.OPENMP:
         return 1
     openmp_limit, cores = native.openmp_limits()
-    return int(min(_requested or cores, cores, openmp_limit, container_quota()))
+    return int(min(_requested or cores, cores, openmp_limit, container_quota(), _limit.get()))
+
+
+@contextmanager
+def at_most(count: float) -> Iterator[None]:
+    """A further limit, for the calling thread alone."""
+    token = _limit.set(count)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
 
 
 def threads_for(useful: float) -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
-import itertools
+import math
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,14 +15,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks import is_ours
+from .._compiler import threads
+from ..io._estimator_files import save_estimator
+from ..io._files import FilePath
+from ..io._migration import upgraded_estimator
 from ._table import Schema, Table
 from ._table_cells import DATE, ZONED_DATE
+from ._tabular_blend import fit_ensemble
 from ._tabular_copies import merge_copies
-from ._tabular_ensemble import chunks, fit_ensemble
+from ._tabular_entities import find_entities
 from ._tabular_folds import validation_masks
-from ._tabular_lookups import shared_labels
-from ._tabular_network import RECIPES, Recipe
-from ._tabular_rows import Rows, as_columns
+from ._tabular_inputs import Encoder
+from ._tabular_losses import Objective
+from ._tabular_members import RECIPES, Training, choose_epochs
+from ._tabular_rows import Rows, as_columns, chunks
 from ._tabular_targets import group_numbers, weights_of_mean_one
 from ._validation_scale import require_same_scale
 
@@ -32,13 +39,16 @@ FEWEST_ROWS = 4
 class TabularEstimator(BaseEstimator):
     """What the classifier and the regressor share: everything but the meaning of `y`."""
 
+    _about_y: tuple[str, ...]  # the attributes that `_learn_targets` sets
+
     def __init__(
         self,
         *,
-        n_estimators: int = 5,
+        n_estimators: int = 8,
         numeric_encoding: str = "auto",
         max_epochs: int | None = None,
         categorical_features: Iterable[Hashable] | None = None,
+        n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -46,6 +56,7 @@ class TabularEstimator(BaseEstimator):
         self.numeric_encoding = numeric_encoding
         self.max_epochs = max_epochs
         self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
@@ -79,32 +90,49 @@ class TabularEstimator(BaseEstimator):
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
         # A failure half way must not leave the new columns beside the old networks.
         draft = copy.copy(self)
-        draft._fit(X, y, sample_weight, groups, validation)
+        with self._threads():
+            draft._fit(X, y, sample_weight, groups, validation)
         self.__dict__ = draft.__dict__
         return self
 
+    def save(self, path: FilePath) -> None:
+        """Write the fitted estimator to a file that `fastnn.load` reads. It holds no code."""
+        check_is_fitted(self)
+        kind: Any = next(base for base in type(self).__mro__ if is_ours(base))
+        names = [*kind._get_param_names(), *self._about_y, "_schema", "_ensemble"]
+        save_estimator(path, kind, {name: getattr(self, name) for name in names})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_estimator(state))
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any) -> None:
-        recipes = self._check_parameters()
-        given = self._learn_rows(X, y, sample_weight, groups)
-        rows = given[given.weights > 0]
+        kinds, objective = self._check_parameters(), self._objective()
+        rows, held_out = self._learn_rows(X, y, sample_weight, groups), None
+        if validation is not None:
+            held_out = self._validation_rows(*validation)
+            self._require_same_scale(rows.table, held_out.table)
+        rows = rows[rows.weights > 0]
         if len(rows) < FEWEST_ROWS:
             raise ValueError(
                 f"X has {len(rows)} sample(s) with a weight above zero, but training and "
                 f"validation need at least {FEWEST_ROWS}."
             )
-        rows = merge_copies(rows)
-        rows.table = Table(rows.table.numbers, shared_labels(rows.table.codes, rows.groups))
+        rows, entities = merge_copies(rows), None
+        if groups is None and held_out is None and (found := find_entities(rows)):
+            entities, rows.groups = found
 
         rng = check_random_state(self.random_state)
-        if validation is None:
+        if held_out is None:
             masks = validation_masks(rows.classes, rows.groups, self.n_estimators, rng)
+            splits = ((rows[mask], rows.weights * ~mask) for mask in masks)
         else:
-            held_out = self._validation_rows(*validation)
-            self._require_same_scale(given.table, held_out.table)
-            masks = [np.arange(len(rows) + len(held_out)) >= len(rows)] * self.n_estimators
-            rows = rows.followed_by(held_out)
-        seeds = itertools.count(rng.randint(2**31))
-        self._ensemble = fit_ensemble(rows, masks, recipes, seeds=seeds, verbose=self.verbose)
+            splits = ((held_out, rows.weights) for _ in range(self.n_estimators))
+        encoder, epochs = Encoder(rows), self.max_epochs or choose_epochs(len(rows))
+        training = Training(rows, encoder, encoder.transform(rows.table), objective, epochs)
+        self._ensemble = fit_ensemble(
+            training, splits, self.n_estimators, kinds, rng.randint(2**31), self.verbose
+        )
+        self._ensemble.entities = entities
         self._publish()
 
     def _learn_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
@@ -140,21 +168,24 @@ class TabularEstimator(BaseEstimator):
             X, X_val = X[:, others], X_val[:, others]
         require_same_scale(X, X_val)
 
-    def _check_parameters(self) -> list[Recipe]:
-        """Return the recipes that the parameters ask for."""
+    def _check_parameters(self) -> list[str]:
+        """Return the kinds of network that the parameters ask for."""
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
         if self.max_epochs is not None:
             check_scalar(self.max_epochs, "max_epochs", Integral, min_val=1)
-        choices = ["auto", *(recipe.name for recipe in RECIPES)]
-        if self.numeric_encoding not in choices:
+        if self.numeric_encoding not in (choices := ["auto", *RECIPES]):
             raise ValueError(
                 f"numeric_encoding must be one of {choices}, not {self.numeric_encoding!r}."
             )
-        return [
-            dataclasses.replace(recipe, epochs=self.max_epochs)
-            for recipe in RECIPES
-            if self.numeric_encoding in ("auto", recipe.name)
-        ]
+        return [kind for kind in RECIPES if self.numeric_encoding in ("auto", kind)]
+
+    def _threads(self) -> AbstractContextManager[None]:
+        if self.n_jobs is None:
+            return threads.at_most(math.inf)
+        if check_scalar(self.n_jobs, "n_jobs", Integral) == 0:
+            raise ValueError("n_jobs must be a number of threads, -1 for all, or None; not 0.")
+        count = self.n_jobs if self.n_jobs > 0 else threads.get_num_threads() + 1 + self.n_jobs
+        return threads.at_most(max(1, count))
 
     def _publish(self) -> None:
         names = self._schema.names
@@ -164,17 +195,23 @@ class TabularEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(names, dtype=object)
         self.column_kinds_ = {column.name: column.kind for column in self._schema.columns}
         self.encoding_weights_ = dict(self._ensemble.shares)
-        members = [member for group in self._ensemble.members.values() for member in group]
-        self.models_ = [member.model for member in members]
-        self.histories_ = [member.history for member in members]
+        self.models_ = [model for group in self._ensemble.models.values() for model in group]
+        self.histories_ = [model.history for model in self.models_]
 
     def _outputs(self, X: Any) -> Iterator[np.ndarray]:
-        """Return the ensemble's outputs, for a chunk of rows at a time."""
+        """Yield the ensemble's outputs, for a chunk of rows at a time."""
         check_is_fitted(self)
-        return map(self._ensemble.predict, chunks(self._schema.read(X), self._n_outputs))
+        table = self._schema.read(X)
+        for part in chunks(len(table), self._n_outputs):
+            with self._threads():
+                outputs = self._ensemble.predict(table[part])
+            yield outputs
 
     @property
     def _n_outputs(self) -> int:
+        raise NotImplementedError
+
+    def _objective(self) -> Objective:
         raise NotImplementedError
 
     def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,8 @@ from sklearn.model_selection import StratifiedKFold
 
 from .._train.splitting import group_stand_ins
 
-LARGE_TABLE = 5_000  # rows; from here a tenth is enough to validate on
+FOLDS = 8
+ENOUGH_ROWS = 25_000  # to validate on; a large table has more folds
 
 
 def validation_masks(
@@ -17,7 +18,7 @@ def validation_masks(
 ) -> list[np.ndarray]:
     """Return a mask for each round. Groups stay whole, and every class keeps rows to train on."""
     groups = np.unique(groups, return_inverse=True)[1]
-    folds = min(5 if len(groups) < LARGE_TABLE else 10, groups.max() + 1)
+    folds = min(max(FOLDS, len(groups) // ENOUGH_ROWS), groups.max() + 1)
     masks = []
     if folds > 1:
         # StratifiedGroupKFold takes time for every group, and here most are single rows.
@@ -25,8 +26,10 @@ def validation_masks(
         for _, fold in StratifiedKFold(folds, shuffle=True, random_state=rng).split(strata, strata):
             held_out = np.isin(groups, fold)
             needed = groups[~np.isin(classes, classes[~held_out])]
-            masks.append(held_out & ~np.isin(groups, needed))
-    masks = [mask for mask in masks if 0 < mask.mean() <= 0.5]  # a huge group is trained on
+            mask = held_out & ~np.isin(groups, needed)
+            masks += [mask] if 0 < mask.mean() <= 0.5 else []  # a huge group is trained on
+            if len(masks) == rounds:
+                break
     if not masks:
         raise ValueError(
             "No rows are left to validate on: that takes two rows or groups of the same class, or "

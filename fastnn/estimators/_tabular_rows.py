@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ._table import Table
 
 MOST_CLASS_COLUMNS = 64
+CHUNK_ROWS, CHUNK_NUMBERS = 8_192, 2**20  # handled at a time, which bounds the memory
 
 
 @dataclass
@@ -16,7 +18,7 @@ class Rows:
     """Rows as the networks learn from them."""
 
     table: Table
-    targets: np.ndarray  # class numbers, or standardized numbers of shape (rows, outputs)
+    targets: np.ndarray  # class numbers, or scaled numbers of shape (rows, outputs)
     outputs: int  # of the network: one for each class or each column of targets
     weights: np.ndarray
     groups: np.ndarray  # rows with the same number are never parted
@@ -24,26 +26,15 @@ class Rows:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def __getitem__(self, rows: np.ndarray) -> Rows:
+    def __getitem__(self, mask: np.ndarray) -> Rows:
+        if mask.all():  # a large table is not copied for nothing
+            return self
         return Rows(
-            self.table[rows],
-            self.targets[rows],
+            self.table[mask],
+            self.targets[mask],
             self.outputs,
-            self.weights[rows],
-            self.groups[rows],
-        )
-
-    def followed_by(self, other: Rows) -> Rows:
-        table = Table(
-            np.vstack([self.table.numbers, other.table.numbers]),
-            np.vstack([self.table.codes, other.table.codes]),
-        )
-        return Rows(
-            table,
-            np.concatenate([self.targets, other.targets]),
-            self.outputs,
-            np.append(self.weights, other.weights),
-            np.append(self.groups, other.groups + self.groups.max() + 1),
+            self.weights[mask],
+            self.groups[mask],
         )
 
     @property
@@ -55,20 +46,12 @@ class Rows:
         """Each row's class. Rows with numeric targets are all of one."""
         return self.targets if self.has_classes else np.zeros(len(self), dtype=int)
 
-    @property
-    def target_columns(self) -> np.ndarray:
-        return as_columns(self.targets, self.outputs)
-
-    def like_target_columns(self, outputs: np.ndarray) -> np.ndarray:
-        """Return a network's outputs in the form of `target_columns`."""
-        width = MOST_CLASS_COLUMNS
-        if not self.has_classes or self.outputs <= width:
-            return outputs
-        return np.column_stack([outputs[:, j::width].sum(axis=1) for j in range(width)])
-
-    @property
-    def sample_weight(self) -> np.ndarray | None:
-        return self.weights / self.weights.mean() if np.ptp(self.weights) > 0 else None
+    def informative_targets(self, most: int = 8) -> np.ndarray:
+        """Return flags for the commonest classes, or the first numbers without their extremes."""
+        if not self.has_classes:
+            return self.targets[:, :most].clip(-10, 10)
+        commonest = np.argsort(-np.bincount(self.targets, self.weights), kind="stable")
+        return self.targets[:, None] == commonest[: min(most, self.outputs - 1)]
 
 
 def as_columns(targets: np.ndarray, outputs: int) -> np.ndarray:
@@ -82,7 +65,6 @@ def as_columns(targets: np.ndarray, outputs: int) -> np.ndarray:
     return np.eye(width, dtype=np.float32)[targets % width]
 
 
-def with_lone_labels_apart(codes: np.ndarray) -> np.ndarray:
-    """Labels that were seen once all have the code -1. Give each of them a code of its own."""
-    own = -2 - np.arange(len(codes))
-    return np.where(codes < 0, own[:, None], codes)
+def chunks(rows: int, width: int) -> Iterator[slice]:
+    size = max(1, min(CHUNK_ROWS, CHUNK_NUMBERS // max(1, width)))
+    return (slice(start, start + size) for start in range(0, rows, size))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags, check_array, check_scalar
 
 from .._data.frames import Names
 from ._tabular_base import TabularEstimator
+from ._tabular_losses import REGRESSION_LOSSES, Objective
 from ._tabular_targets import (
     check_spelling,
     class_labels,
@@ -22,6 +25,8 @@ from ._tabular_targets import (
 
 __all__ = ["TabularClassifier", "TabularRegressor"]
 
+FARTHEST = 1e4  # scaled targets beyond this would only drown the others in the validation loss
+
 
 class TabularClassifier(ClassifierMixin, TabularEstimator):
     """An ensemble of small networks that classifies the rows of a DataFrame.
@@ -32,20 +37,22 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     Parameters
     ----------
     n_estimators : int
-        Networks per numeric encoding, each validated on different rows. Time grows in proportion.
+        Networks per numeric encoding. They differ in their settings and validation rows.
     numeric_encoding : {"auto", "smooth", "binned"}
-        "smooth" networks see each number scaled. "binned" networks also see it cut into ramps,
-        and so can learn steps and spikes. "auto" trains both and lets validation weigh them.
+        "smooth" networks see each number scaled. "binned" networks also learn curves over its
+        bins, and so can follow steps and spikes. "auto" lets validation weigh the two.
     max_epochs : int or None
-        The learning-rate cycle's length. None is 20 for large tables, up to 200 for tiny ones.
+        The most epochs for a network. None is from 3 for huge tables to 200 for tiny ones.
     categorical_features : list of column names, of positions for an array, or a boolean mask
         Columns to take as categories although they look like numbers or dates.
     class_weight : None, "balanced" or dict
         A weight for the rows of each class, which multiplies `sample_weight` wherever that counts.
+    n_jobs : int or None
+        The most threads to use; None and -1 are all. The result is the same for any number.
     random_state : int, RandomState or None
         An integer makes the result repeatable.
     verbose : int
-        If positive, print a line for each network.
+        If positive, show a progress bar, and a line for each network.
 
     Attributes
     ----------
@@ -61,14 +68,17 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
         As in scikit-learn.
     """
 
+    _about_y = ("classes_",)
+
     def __init__(
         self,
         *,
-        n_estimators: int = 5,
+        n_estimators: int = 8,
         numeric_encoding: str = "auto",
         max_epochs: int | None = None,
         categorical_features: Iterable[Hashable] | None = None,
         class_weight: str | dict[Any, float] | None = None,
+        n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
@@ -77,6 +87,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
             numeric_encoding=numeric_encoding,
             max_epochs=max_epochs,
             categorical_features=categorical_features,
+            n_jobs=n_jobs,
             random_state=random_state,
             verbose=verbose,
         )
@@ -94,6 +105,9 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     @property
     def _n_outputs(self) -> int:
         return len(self.classes_)
+
+    def _objective(self) -> Objective:
+        return Objective("log_loss")
 
     def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = class_labels(y, "y", len(weights))
@@ -123,17 +137,49 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
 class TabularRegressor(RegressorMixin, TabularEstimator):
     """An ensemble of small networks that predicts one or more numbers for each row of a DataFrame.
 
-    It reads tables as `TabularClassifier` does, and has the same parameters and attributes apart
-    from `class_weight` and `classes_`. Targets are standardized for training, so the losses in
-    `histories_` are in those units; predictions are in the units of `y`.
+    It reads tables as `TabularClassifier` does, and has its parameters and attributes apart from
+    `class_weight` and `classes_`. Targets are scaled for training, so the losses in `histories_`
+    are in those units. Predictions are in the units of `y`, and not negative if `y` never was.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "poisson", "quantile"}
+        These predict the mean, the median, the mean of a count or amount, and a quantile.
+    quantile : float or None
+        Between 0 and 1, for the loss "quantile".
     """
 
-    _target_names: Names | None = None  # if `y` was a DataFrame
+    _about_y = ("_target_names", "_mean", "_deviation", "_lowest")
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        quantile: float | None = None,
+        n_estimators: int = 8,
+        numeric_encoding: str = "auto",
+        max_epochs: int | None = None,
+        categorical_features: Iterable[Hashable] | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_estimators=n_estimators,
+            numeric_encoding=numeric_encoding,
+            max_epochs=max_epochs,
+            categorical_features=categorical_features,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.loss = loss
+        self.quantile = quantile
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predictions, with shape (rows,) or, if `y` was 2-D, (rows, outputs)."""
         predictions = np.concatenate(list(self._outputs(X))) * self._deviation + self._mean
-        return predictions.reshape(len(predictions), *self._mean.shape)
+        return np.maximum(predictions, self._lowest).reshape(len(predictions), *self._mean.shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R². The columns of a DataFrame `y` are matched by name."""
@@ -143,30 +189,48 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
     def _n_outputs(self) -> int:
         return self._mean.size
 
+    def _objective(self) -> Objective:
+        if self.loss not in REGRESSION_LOSSES:
+            raise ValueError(f"loss must be one of {list(REGRESSION_LOSSES)}, not {self.loss!r}.")
+        if self.loss != "quantile":
+            return Objective(self.loss)
+        if self.quantile is None:
+            raise ValueError('loss="quantile" needs a quantile between 0 and 1, such as 0.9.')
+        bounds: Any = {"min_val": 0, "max_val": 1, "include_boundaries": "neither"}
+        if math.isnan(check_scalar(self.quantile, "quantile", Real, **bounds)):
+            raise ValueError("quantile must be between 0 and 1, not NaN.")
+        return Objective("quantile", float(self.quantile))
+
     def _learn_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         amounts, kept = _amounts(y, "y", len(weights)), weights > 0
-        self._target_names = column_names(y)
-        self._mean = np.asarray(np.average(amounts[kept], axis=0, weights=weights[kept]))
-        squares = (amounts[kept] - self._mean) ** 2
-        self._deviation = np.sqrt(np.average(squares, axis=0, weights=weights[kept]))
-        if not np.isfinite(self._deviation).all():
+        self._target_names: Names | None = column_names(y)  # if `y` is a DataFrame
+        columns = amounts.reshape(len(amounts), -1)[kept].T
+        with np.errstate(over="ignore", invalid="ignore"):
+            scales = [self._objective().centre_and_scale(x, weights[kept]) for x in columns]
+        if not np.isfinite(scales).all():
             raise ValueError("y is too large to square. Divide it by a constant.")
-        return self._standardized(amounts, weights), weights
+        self._mean, self._deviation = (np.reshape(x, amounts.shape[1:]) for x in np.transpose(scales))
+        self._lowest = np.where(columns.min(axis=1) >= 0, 0, -np.inf)
+        return self._scaled(amounts, weights, "y"), weights
 
     def _validation_targets(self, y: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         amounts = _amounts(in_order_of(self._target_names, y, "y_val"), "y_val", len(weights))
         if amounts[0].size != self._n_outputs:
             raise ValueError(f"y_val has {amounts[0].size} outputs, but y has {self._n_outputs}.")
-        return self._standardized(amounts, weights), weights
+        return self._scaled(amounts, weights, "y_val"), weights
 
-    def _standardized(self, amounts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _scaled(self, amounts: np.ndarray, weights: np.ndarray, name: str) -> np.ndarray:
         """Return shape (rows, outputs), with 0 in the rows of weight 0, whatever they held."""
         centred = np.where(weights[:, None] > 0, amounts.reshape(len(amounts), -1) - self._mean, 0)
-        return (centred / np.where(self._deviation > 0, self._deviation, 1)).astype(np.float32)
+        if self.loss == "poisson" and centred.min() < 0:
+            raise ValueError(f'loss="poisson" needs counts or amounts, but {name} has {centred.min()}.')
+        scaled = centred / np.where(self._deviation > 0, self._deviation, 1)
+        return scaled.clip(-FARTHEST, FARTHEST).astype(np.float32)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
 

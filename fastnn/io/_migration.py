@@ -1,6 +1,6 @@
 """Brings what earlier releases stored up to date.
 
-Nothing but this and `_migration_tables.py` knows about their formats.
+Nothing but this and the `_migration_*.py` beside it know about their formats.
 """
 
 from __future__ import annotations
@@ -19,9 +19,13 @@ Description = dict[str, Any]
 _MOVED = {
     "Column": "fastnn.io._migration_tables:StoredColumn",
     "DivergenceError": "fastnn._train.trainer:DivergenceError",
+    "Ensemble": "fastnn.io._migration_ensembles:StoredEnsemble",
+    "Member": "fastnn.io._migration_ensembles:StoredMember",
+    "NumberEncoder": "fastnn.io._migration_ensembles:StoredNumberEncoder",
     "Parameter": "fastnn.layers.parameter:Parameter",
     "Progress": "fastnn._train.store:Progress",
     "Snapshot": "fastnn._train.store:Snapshot",
+    "TableEncoder": "fastnn.io._migration_ensembles:StoredTableEncoder",
 }
 
 
@@ -36,6 +40,16 @@ def upgraded(description: Description, read_array: Callable[[str], np.ndarray]) 
     if description["format_version"] == 1:
         description = _from_version_1(description, read_array)
     return description
+
+
+def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a pickled tabular estimator, with those that fastnn 0.1 lacked."""
+    added: dict[str, Any] = {"n_jobs": None}
+    if "class_weight" not in state:
+        added |= {"loss": "squared_error", "quantile": None}
+    if "_mean" in state:
+        added |= {"_target_names": None, "_lowest": -np.inf}
+    return added | state
 
 
 def _from_version_1(old: Description, read_array: Callable[[str], np.ndarray]) -> Description:

@@ -18,6 +18,7 @@ from .._version import __version__
 from ..layers.handwritten import call_forward, checked_result
 from ..losses import RowLoss
 from ..model import Sequential
+from ._estimator_files import read_estimator
 from ._files import FilePath, write_whole
 from ._format import FORMAT_VERSION, METADATA_KEY, placed
 from ._reader import ModelReader
@@ -32,8 +33,10 @@ def save(model: Sequential, path: FilePath) -> None:
     write_whole(path, serialize(model, pickling=False)[0])
 
 
-def load(path: FilePath, *, custom: Iterable[Any] | Mapping[str, Any] = ()) -> Sequential:
-    """Reads a file from `model.save`. Training then goes on exactly as if it had never stopped.
+def load(path: FilePath, *, custom: Iterable[Any] | Mapping[str, Any] = ()) -> Any:
+    """Reads a file from the `save` of a model or a tabular estimator.
+
+    A model's training then goes on exactly as if it had never stopped.
 
     The file holds no code, so pass your own classes and functions as `custom`: a list, or a dict
     by saved name. A lambda is saved under its place, such as "optimizer.lr". Classes are required.
@@ -52,13 +55,14 @@ def load(path: FilePath, *, custom: Iterable[Any] | Mapping[str, Any] = ()) -> S
             f"({error})"
         ) from None
     with opened as file:
-        description = read_description(file.metadata(), str(path))
+        description, names = read_description(file.metadata(), str(path)), file.keys()
         with _blaming(str(path)):
+            if "estimator" in description:
+                return read_estimator(description, {n: file.get_tensor(n) for n in names})
             missing = [str(name) for name in description["custom"] if name not in named]
         if missing:
             raise ValueError(_how_to_pass(missing, path))
         with _blaming(str(path)):
-            names = file.keys()
             shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
             reader = ModelReader(shapes, file.get_tensor, named, pickled=False)
             model = reader.read_into(Sequential.__new__(Sequential), description)

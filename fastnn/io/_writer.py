@@ -36,14 +36,20 @@ from ._value_writer import ValueWriter, cannot_follow
 
 def serialize(model: Sequential, *, pickling: bool) -> tuple[bytes, dict[str, Any]]:
     """The file's bytes, and the users' objects that it names."""
+    description, arrays, named = describe(model, pickling=pickling)
+    description["checksum"] = checksum(description, arrays)
+    metadata = {METADATA_KEY: json.dumps(description, allow_nan=False)}
+    return safetensors.numpy.save(arrays, metadata), named
+
+
+def describe(model: Sequential, *, pickling: bool) -> tuple[dict, dict[str, np.ndarray], dict]:
+    """The description, the arrays, and the users' objects that it names."""
     writer = _ModelWriter(pickling)
     state = model.get_state()
     description = writer.model(model, state)
     if model.get_state().progress.steps != state.progress.steps:
         raise RuntimeError("another thread trained the model while it was being saved or copied")
-    description["checksum"] = checksum(description, writer.arrays)
-    metadata = {METADATA_KEY: json.dumps(description, allow_nan=False)}
-    return safetensors.numpy.save(writer.arrays, metadata), writer.named
+    return description, writer.arrays, writer.named
 
 
 def _has_attributes(layer: Layer) -> bool:

@@ -15,6 +15,7 @@ from . import (
     normalization,
     pooling,
     recurrent,
+    table,
 )
 from .activations import *
 from .attention import *
@@ -30,6 +31,7 @@ from .module import *
 from .normalization import *
 from .pooling import *
 from .recurrent import *
+from .table import *
 
 __all__: list[str] = []
 __all__ += activations.__all__
@@ -46,3 +48,4 @@ __all__ += module.__all__
 __all__ += normalization.__all__
 __all__ += pooling.__all__
 __all__ += recurrent.__all__
+__all__ += table.__all__

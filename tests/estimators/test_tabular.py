@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastnn.estimators._tabular_ensemble import blend_shares, contenders
-from fastnn.estimators._tabular_rows import Rows
+from fastnn.estimators._tabular_blend import HeldOut
+from fastnn.estimators._tabular_losses import Objective
 from fastnn.estimators.tabular import TabularClassifier, TabularRegressor
 
 QUICK = {"n_estimators": 1, "max_epochs": 10, "random_state": 0}
@@ -211,20 +211,24 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+def held_out(predictions, rows_of_a_group=1):
+    rows = len(predictions["a"])
+    groups = np.arange(rows) // rows_of_a_group
+    return HeldOut(predictions, Objective("squared_error"), np.zeros((rows, 1)), np.ones(rows), groups)
+
+
 def test_blend_weighs_independent_errors_by_inverse_variance():
     noise = np.random.default_rng(0).normal(size=(3, 20_000, 1))
-    rows = Rows(None, np.zeros((20_000, 1)), 1, np.ones(20_000), np.arange(20_000))
-    outputs = {"good": noise[0], "bad": 2 * noise[1]}
-    assert blend_shares(outputs, rows) == pytest.approx({"good": 0.8, "bad": 0.2}, abs=0.01)
-    assert contenders({**outputs, "as good": noise[2]}, rows) == ["good", "as good"]
+    evidence = held_out({"a": noise[0], "bad": 2 * noise[1], "as good": noise[2]})
+    assert evidence.best_shares(["a", "bad"]) == {"a": 0.8, "bad": 0.2}
+    assert evidence.contenders() == ["a", "as good"]
 
 
 def test_the_rows_of_a_group_are_one_piece_of_evidence():
     noise = np.repeat(np.random.default_rng(0).normal(size=(2, 10, 1)), 500, axis=1)
-    outputs, zeros = {"a": noise[0], "b": noise[1]}, np.zeros((5000, 1))
-    alone, grouped = (Rows(None, zeros, 1, np.ones(5000), np.arange(5000) // n) for n in (1, 500))
-    assert len(contenders(outputs, alone)) == 1
-    assert contenders(outputs, grouped) == ["a", "b"]
+    predictions = {"a": noise[0], "b": noise[1]}
+    assert len(held_out(predictions).contenders()) == 1
+    assert held_out(predictions, 500).contenders() == ["a", "b"]
 
 
 @pytest.mark.skipif("FASTNN_DATA" not in os.environ, reason="FASTNN_DATA is not set")

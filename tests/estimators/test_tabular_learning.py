@@ -7,19 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss, recall_score
-from sklearn.preprocessing import TargetEncoder
 
 from fastnn import TabularClassifier, TabularRegressor
 from fastnn.estimators._table import Table
 from fastnn.estimators._tabular_copies import merge_copies
-from fastnn.estimators._tabular_encoder import NumberEncoder, TableEncoder
+from fastnn.estimators._tabular_entities import find_entities
 from fastnn.estimators._tabular_folds import validation_masks
-from fastnn.estimators._tabular_lookups import (
-    MeanTargets,
-    exact_values_matter,
-    shared_labels,
-    without_rounding_twins,
-)
+from fastnn.estimators._tabular_inputs import Encoder
+from fastnn.estimators._tabular_lookups import ValueCodes, without_rounding_twins
 from fastnn.estimators._tabular_rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -39,11 +34,18 @@ def of_codes(codes):
     return Table(np.empty((len(codes), 0)), np.asarray(codes)[:, None])
 
 
+def rows_of(table, y=None, weights=None, groups=None):
+    count = len(table)
+    y = np.arange(count, dtype=float) if y is None else y
+    weights = np.ones(count) if weights is None else weights
+    return Rows(table, y.reshape(count, 1), 1, weights, np.arange(count) if groups is None else groups)
+
+
 def test_folds_are_stratified_and_keep_a_lone_row_in_training():
-    classes = np.repeat([0, 1, 2], [50, 10, 1])
-    masks = validation_masks(classes, np.arange(61), 5, np.random.RandomState(0))
+    classes = np.repeat([0, 1, 2], [48, 16, 1])
+    masks = validation_masks(classes, np.arange(65), 8, np.random.RandomState(0))
     assert_array_equal(np.sum(masks, axis=0), classes < 2)
-    assert [np.sum(classes[mask] == 1) for mask in masks] == [2] * 5
+    assert [np.sum(classes[mask] == 1) for mask in masks] == [2] * 8
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
@@ -120,7 +122,8 @@ def test_groups_keep_a_model_honest_about_new_patients(rng):
     traits = rng.normal(size=(500, 6))
     ill = traits[:, 0] + rng.normal(size=500) > 0
     patient = np.repeat(np.arange(100), 10)
-    X = np.column_stack([traits[patient], rng.normal(size=1000)])
+    measured = traits[patient] + rng.normal(size=(1000, 6)) / 100  # so no value gives them away
+    X = np.column_stack([measured, rng.normal(size=1000)])
     new = np.column_stack([traits[100:], np.zeros(400)])
     model = TabularClassifier(**QUICK)
     by_row, by_patient = (
@@ -130,35 +133,30 @@ def test_groups_keep_a_model_honest_about_new_patients(rng):
     assert by_patient < 0.65 and by_row > 0.9  # a coin has 0.69, and the truth 0.5
 
 
-def test_a_groups_targets_stay_out_of_its_encoding(rng):
-    groups = np.repeat(np.arange(600), 5)
-    table, noise = of_codes(groups // 3), rng.normal(size=(600, 1))[groups]
-    by_row, by_group = (
-        np.corrcoef(TableEncoder(0, 0).fit_transform(table, noise, groups=g)[:, 0], noise[:, 0])
-        for g in (None, groups)
-    )
-    assert abs(by_group[0, 1]) < 0.1 and by_row[0, 1] > 0.4
+@pytest.mark.parametrize("fixes_y", ["every value", "one value", "no value", "a rare class"])
+def test_entities_are_values_that_fix_the_target(rng, fixes_y):
+    key = rng.integers(200, size=1000)
+    y = {
+        "every value": key % 7 % 2,
+        "one value": (key > 120) * rng.integers(2, size=1000),
+        "no value": rng.integers(2, size=1000),
+        "a rare class": np.arange(1000) < 3,
+    }[fixes_y]
+    table = of_numbers(rng.random(1000), key % 2, np.sqrt(key))
+    found = find_entities(rows_of(table, y.astype(float)))
+    assert (found is not None) == (fixes_y == "every value")
+    if found:
+        assert found[0].columns == [1, 2] and len(found[0].targets) == np.sum(np.bincount(key) > 1)
+        assert_array_equal(found[1], np.unique(key, return_inverse=True)[1])
 
 
-def test_a_label_of_one_row_or_group_is_not_kept(rng):
-    codes = np.concatenate([np.arange(100) % 20, [20], [21] * 9, [-1] * 30])
-    groups = np.where(codes == 21, 1000, np.arange(140))
-    encoder = TableEncoder(0, 0)
-    table = Table(np.empty((140, 0)), shared_labels(codes[:, None], groups))
-    encoder.fit_transform(table, rng.normal(size=(140, 1)), groups=groups)
-    assert_array_equal(encoder.target_means[0].values, np.arange(20))
-    assert_array_equal(encoder.one_hot.labels, [np.arange(20)])
-    assert not np.ptp(encoder.transform(of_codes([20, 21, -1, 99])), axis=0).any()
-
-
-def test_a_label_of_two_rows_is_learnt_while_one_is_held_out_but_not_one_of_a_group(rng):
-    X = pd.DataFrame({"shop": [f"shop {i // 2}" for i in range(200)]})
-    y, model = rng.normal(size=100).repeat(2) + rng.normal(size=200) / 10, TabularRegressor(**QUICK)
-    kept = []
-    for groups in None, X["shop"]:
-        (member, *_), *_ = model.fit(X, y, groups=groups)._ensemble.members.values()
-        kept.append(len(member.encoder.target_means[0].values))
-    assert kept[0] > 90 and kept[1] == 0  # about 64 shops have both rows among four fifths
+@pytest.mark.parametrize(("labels", "key"), [(20, "choices"), (50, "labels")])
+def test_a_label_of_one_row_or_group_is_as_one_never_seen(labels, key):
+    codes = np.concatenate([np.arange(100) % labels, [60], [61] * 9, [-1] * 30])
+    encoder = Encoder(rows_of(of_codes(codes), groups=np.where(codes == 61, 1000, np.arange(140))))
+    assert_array_equal(encoder.transform(of_codes(range(labels)))[key].ravel(), range(1, labels + 1))
+    odd = encoder.transform(of_codes([60, 61, -1, 99]))
+    assert not odd[key].any() and not np.ptp(odd["numbers"])
 
 
 def test_precise_rows_are_not_drowned_by_noisy_ones(rng):
@@ -170,61 +168,61 @@ def test_precise_rows_are_not_drowned_by_noisy_ones(rng):
     assert model.score(stores, effects) > 0.85
 
 
-def test_mean_targets_against_scikit_learn_on_repeated_rows(rng):
-    keys, weights = rng.integers(30, size=(400, 1)) / 7, rng.integers(1, 5, 400)
-    keys[::9] = np.nan
-    y = rng.normal(size=400)
-    y -= np.average(y, weights=weights)
-    theirs = TargetEncoder(target_type="continuous", smooth=10.0)
-    theirs.fit(np.repeat(keys, weights, axis=0), np.repeat(y, weights))
-    ours = MeanTargets(0, keys, y[:, None], weights, np.arange(400), exact=False)
-    keys[0] = 99
-    assert_allclose(ours.transform(keys), theirs.transform(keys), atol=1e-12)
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(st.floats(), min_size=2, max_size=30), st.lists(st.floats(), min_size=1))
+def test_any_floats_encode_to_small_numbers(train, test):
+    encoder = Encoder(rows_of(of_numbers(train)))
+    for table in of_numbers(train), of_numbers(test):
+        for array in (*encoder.transform(table).values(), encoder.linear_inputs(table)):
+            assert np.all(abs(array) <= 20)
+
+
+def test_ranks_by_hand():
+    encoder = Encoder(rows_of(of_numbers([0, 1, 2, 10, np.nan])))
+    ranks = encoder.transform(of_numbers([-5, 0.5, 6, 99, np.nan]))["ranks"]
+    assert_allclose(ranks.ravel(), np.array([0, 0.5, 2.5, 3, 1]) / 3, rtol=1e-6)
 
 
 def test_scales_are_those_of_repeated_rows(rng):
     x, weights = rng.lognormal(size=200), rng.integers(1, 30, 200)
     repeated = np.repeat(x, weights)
-    encoder = NumberEncoder(x, 4, weights)
-    quartiles = np.quantile(repeated, np.linspace(0, 1, 5), method="inverted_cdf")
-    assert_allclose(encoder.edges, quartiles)
-    assert_allclose([encoder.median, encoder.spread], [quartiles[2], quartiles[3] - quartiles[1]])
-    assert_allclose(encoder.transform(repeated)[0].std(), 1)
-    matrix = TableEncoder(4, 0).fit_transform(of_numbers(x), x[:, None], weights)
-    assert_allclose(np.average(matrix, axis=0, weights=weights), 0, atol=1e-6)
+    encoder = Encoder(rows_of(of_numbers(x), weights=weights))
+    edges = np.quantile(repeated, np.linspace(0, 1, 13), method="inverted_cdf")
+    assert_allclose(encoder.edges[0][0], edges)
+    assert_allclose([*encoder.median, *encoder.spread], [edges[6], edges[9] - edges[3]])
+    numbers = encoder.transform(of_numbers(repeated))["numbers"]
+    assert_allclose([numbers.mean(), numbers.std()], [0, 1], atol=1e-6)
 
 
-def test_the_f_test_heeds_weights_and_groups(rng):
-    x, edges, ones = rng.integers(100, size=4000), np.linspace(0, 99, 9), np.ones(4000)
-    rows, (noise, effects) = np.arange(4000), rng.normal(size=(2, 4000, 1))
+def acts_as_code(x, *about_rows, **options):
+    return bool(Encoder(rows_of(of_numbers(x), *about_rows, **options)).value_codes)
+
+
+def test_a_number_is_a_label_only_if_the_f_test_says_so(rng):
+    x, (noise, effects) = rng.integers(100, size=4000), rng.normal(size=(2, 4000))
+    assert acts_as_code(x, effects[x] + noise) and not acts_as_code(x, x / 50 + noise)
     weights = np.where(rng.random(4000) < 0.7, 1, 400)
-    y = effects[x] + noise * 10 / np.sqrt(weights)[:, None]
-    assert exact_values_matter(x, edges, y, weights, rows)
-    assert not exact_values_matter(x, edges, y, ones, rows)
-    assert not exact_values_matter(x, edges, noise, weights, rows)
-    groups = rows // 10
-    assert exact_values_matter(x[groups], edges, noise[groups], ones, rows)
-    assert not exact_values_matter(x[groups], edges, noise[groups], ones, groups)
+    y = effects[x] / 2 + noise * 5 / np.sqrt(weights)
+    assert acts_as_code(x, y, weights) and not acts_as_code(x, y)
+    assert not acts_as_code(x, noise, weights)
+    groups = np.arange(4000) // 10
+    assert acts_as_code(x[groups], noise[groups])
+    assert not acts_as_code(x[groups], noise[groups], groups=groups)
 
 
 @pytest.mark.parametrize("fitted_as", [np.float64, np.float32, np.float16])
-def test_prices_are_looked_up_in_any_precision(rng, fitted_as):
-    cents = rng.integers(1, 101, 4000)
-    y = rng.normal(size=(101, 1))[cents]
-    encoder = TableEncoder(bins=8, seed=0)
-    encoder.fit_transform(of_numbers((cents / 100).astype(fitted_as)), y)
-    expected = encoder.transform(of_numbers((cents / 100).astype(fitted_as)))[:, 0]
-    assert np.corrcoef(expected, y[:, 0])[0, 1] > 0.99
+def test_prices_are_looked_up_in_any_precision(fitted_as):
+    cents = np.arange(1, 101)
+    codes = ValueCodes((cents / 100).astype(fitted_as).astype(float))
     for prices in cents / 100, cents * 0.01, np.float32(cents / 100), np.float16(cents / 100):
-        assert_array_equal(encoder.transform(of_numbers(prices))[:, 0], expected)
-    assert np.ptp(encoder.transform(of_numbers(cents / 100 + 0.003))[:, 0]) == 0
+        assert_array_equal(codes.of(prices.astype(float)), np.arange(100))
+    assert np.all(codes.of(np.append(cents / 100 + 0.003, np.nan)) == -1)
 
 
 @pytest.mark.parametrize("first", [4_095, 20_240_129, 10**15])
 def test_a_new_code_is_not_taken_for_its_neighbour(first):
-    keys = np.repeat(first + np.array([[0.0], [2], [3], [4], [5]]), 2, axis=0)
-    means = MeanTargets(0, keys, np.ones((10, 1)), np.ones(10), np.arange(10), exact=False)
-    assert_allclose(means.transform(first + np.arange(7.0)[:, None]).T * 6, [[1, 0, 1, 1, 1, 1, 0]])
+    codes = ValueCodes(first + np.array([0.0, 2, 3, 4, 5]))
+    assert_array_equal(codes.of(first + np.arange(7.0)), [0, -1, 1, 2, 3, 4, -1])
 
 
 def test_only_rounding_makes_twins(rng):

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from table_helpers import fitted, read, schema_of
 
 from fastnn.estimators._table import Table
-from fastnn.estimators._tabular_encoder import RAMP_HEIGHT, NumberEncoder, TableEncoder
 from fastnn.estimators._tabular_targets import target_array
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -241,47 +240,6 @@ def test_gaps_in_arrow_categories_stay_gaps():
 @given(st.lists(st.floats(), min_size=1, max_size=20))
 def test_numbers_survive_being_written_as_text(values):
     assert_array_equal(read(schema_of([1, 2]), [repr(v) for v in values]).numbers[:, 0], values)
-
-
-def table_of(numbers=None, codes=None):
-    rows = len(numbers if codes is None else codes)
-    return Table(
-        np.empty((rows, 0)) if numbers is None else np.array(numbers, float)[:, None],
-        np.empty((rows, 0), int) if codes is None else np.array(codes)[:, None],
-    )
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.lists(st.floats(), min_size=2, max_size=30), st.lists(st.floats(), min_size=1))
-def test_any_floats_encode_to_small_numbers(train, test):
-    encoder = TableEncoder(bins=4, seed=0)
-    matrix = encoder.fit_transform(table_of(train), np.arange(len(train), dtype=float)[:, None])
-    assert np.abs(matrix).max() <= 20
-    assert np.abs(encoder.transform(table_of(test))).max() <= 20
-
-
-def test_ramps_by_hand():
-    encoder = NumberEncoder(np.array([0.0, 1, 2, 10]), bins=2)  # edges 0, 1 and 10
-    _, ramps = encoder.transform(np.array([-5, 0.5, 5.5, 99]))
-    assert_allclose(ramps / RAMP_HEIGHT, [[0, 0], [0.5, 0], [1, 0.5], [1, 1]], rtol=1e-6)
-
-
-def test_a_rows_target_does_not_leak_into_its_encoding():
-    rng = np.random.default_rng(0)
-    table, noise = table_of(codes=rng.integers(1000, size=2000)), rng.normal(size=(2000, 1))
-    encoder = TableEncoder(bins=0, seed=0)
-    for_training = encoder.fit_transform(table, noise)[:, 0]
-    assert abs(np.corrcoef(for_training, noise[:, 0])[0, 1]) < 0.1
-    assert np.corrcoef(encoder.transform(table)[:, 0], noise[:, 0])[0, 1] > 0.5
-
-
-def test_numbers_are_looked_up_only_when_they_act_as_codes():
-    rng = np.random.default_rng(0)
-    x = rng.integers(100, size=4000)
-    for signal, expected in (x / 50, False), (rng.normal(size=100)[x], True):
-        encoder = TableEncoder(bins=16, seed=0)
-        encoder.fit_transform(table_of(x), (signal + rng.normal(size=4000))[:, None])
-        assert encoder.keyed_numbers == [expected]
 
 
 def test_a_wide_table_is_read_in_little_more_memory_than_the_result():

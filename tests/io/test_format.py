@@ -71,7 +71,8 @@ def test_modules_open_whole_and_resume():
 def test_the_kept_file_has_every_layer():
     layers = [name for name, kind in BUILT_IN.items() if issubclass(kind, nn.Layer)]
     assert len(layers) > 15
-    kept = DESCRIPTION + MODULES_DESCRIPTION
+    with safe_open(KEPT.with_name("format_2_table.safetensors"), "np") as table:
+        kept = DESCRIPTION + MODULES_DESCRIPTION + table.metadata()["fastnn"]
     assert [name for name in layers if f'"class": "{name}"' not in kept] == []
 
 

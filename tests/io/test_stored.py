@@ -52,10 +52,15 @@ def test_an_mlp(folder, name, pickled_again):
 
 
 @pytest.mark.parametrize("name", cases.TABULAR)
-@pytest.mark.parametrize("pickled_again", [False, True])
-def test_a_tabular_estimator(folder, name, pickled_again):
+@pytest.mark.parametrize("form", ["pickle", "pickled again", "saved"])
+def test_a_tabular_estimator(folder, name, form, tmp_path):
     pytest.importorskip("pandas")
     estimator = unpickled(folder, name)
-    estimator = pickle.loads(pickle.dumps(estimator)) if pickled_again else estimator
+    if form == "pickled again":
+        estimator = pickle.loads(pickle.dumps(estimator))
+    if form == "saved":
+        estimator.save(tmp_path / "table.safetensors")
+        estimator = nn.load(tmp_path / "table.safetensors")
+    assert estimator.get_params().keys() == type(estimator)().get_params().keys()
     assert_as_recorded(folder, name, cases.tabular_results(name, estimator), np.float32)
     assert estimator.column_kinds_["seen"] == "date" and estimator.histories_[0].epochs == 3

@@ -1,0 +1,166 @@
+"""From numbers and category codes to the arrays that a `TableNetwork` takes.
+
+One encoder serves all the networks of an ensemble. Rows count by their weights in its scales.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._table import UNSEEN, Table
+from ._tabular_lookups import ValueCodes, exact_values_matter, is_shared, without_rounding_twins
+from ._tabular_rows import Rows, chunks
+
+Inputs = dict[str, np.ndarray]
+
+LARGEST = 1e100  # infinities become this, and are then outliers like any other
+MOST_OPTIONS = 33  # a column with more gets an embedding instead of flags
+# In interquartile ranges from the median:
+SQUASHED = 3.0  # what the networks see of a number approaches this
+FOLLOWED = 4.0  # the linear path goes this far
+WILD = 20.0  # beyond this, a value is no trend but a slip
+
+
+class Encoder:
+    """Learns each number's scale and ranks, and gives each label that recurs an id."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.bins = int(np.clip(len(rows) // 150, 12, 128))
+        self._learn_numbers(rows)
+        self._learn_labels(self._codes(rows.table), rows.groups)
+
+    def _learn_numbers(self, rows: Rows) -> None:
+        gap_shares, scales, targets = {}, {}, rows.informative_targets()
+        self.edges: dict[int, np.ndarray] = {}  # by column; the bins' ends, and their ranks
+        self.value_codes: dict[int, ValueCodes] = {}
+        for j, column in enumerate(rows.table.numbers.T):
+            known = ~np.isnan(column)
+            if 0 < known.mean() < 1:
+                gap_shares[j] = 1 - known.mean()
+            x = without_rounding_twins(column[known].clip(-LARGEST, LARGEST))
+            values, index = np.unique(x, return_inverse=True)
+            weights, groups = rows.weights[known], rows.groups[known]
+            mass = np.bincount(index, weights)
+            if len(values) > 1:
+                scales[j] = _scale_of(values, mass)
+            if len(values) > 2:
+                # Ties are damped, so that a column of mostly zeros still gets bins elsewhere.
+                damped = mass / np.sqrt(np.bincount(index))
+                edges = np.unique(quantiles(values, damped, np.linspace(0, 1, self.bins + 1)))
+                self.edges[j] = np.array([edges, np.linspace(0, 1, len(edges))])
+                if exact_values_matter(values, index, edges, targets[known], weights, groups):
+                    self.value_codes[j] = ValueCodes(values[is_shared(index, groups)])
+        self.gappy, self.gap_shares = np.array([*gap_shares], int), np.array([*gap_shares.values()])
+        self.varying = np.array([*scales], int)
+        self.low, self.high, self.median, self.spread, self.centre, self.deviation, self.mean = (
+            np.reshape([*scales.values()], (-1, 7)).T.copy()
+        )
+
+    def _learn_labels(self, codes: np.ndarray, groups: np.ndarray) -> None:
+        """Each column gets a stretch of one table of ids. Its first place is for unseen labels."""
+        ids, popularity, options, embedded = [], [], [], []
+        self.labels = 0
+        for column in codes.T:
+            counts = np.bincount(column - UNSEEN)
+            kept = is_shared(column - UNSEEN, groups)
+            kept[0] = False
+            embedded.append(kept.sum() >= MOST_OPTIONS)
+            ids.append(np.cumsum(kept) * kept + self.labels * embedded[-1])
+            logarithms = np.log1p(counts * kept)
+            mean, deviation = _mean_and_deviation(logarithms, counts)
+            popularity.append((logarithms - mean) / (deviation + 0.3))
+            if embedded[-1]:
+                self.labels += int(kept.sum()) + 1
+            else:
+                options.append(int(kept.sum()) + 1)
+        self.embedded, self.options = np.array(embedded, bool), tuple(options)
+        self.lengths = np.array([len(stretch) for stretch in ids], int)
+        self.ids = np.concatenate([[], *ids], dtype=np.float32, casting="unsafe")
+        self.popularity = np.concatenate([[], *popularity], dtype=np.float32)
+
+    def transform(self, table: Table) -> Inputs:
+        """Return float32 arrays, and leave out those that would have no columns."""
+        inputs: Inputs = {}
+        for part in chunks(len(table), table.numbers.shape[1] + table.codes.shape[1]):
+            for key, array in self._transform(table[part]).items():
+                if key not in inputs:
+                    inputs[key] = np.empty((len(table), array.shape[1]), np.float32)
+                inputs[key][part] = array
+        return {key: array for key, array in inputs.items() if array.size}
+
+    def _transform(self, table: Table) -> Inputs:
+        x = self._filled(table).clip(self.low, self.high)
+        ranks = np.empty((len(table), len(self.edges)))
+        for i, j in enumerate(np.searchsorted(self.varying, [*self.edges])):
+            ranks[:, i] = np.interp(x[:, j], *self.edges[self.varying[j]])
+        places = self._codes(table) - UNSEEN
+        places = places * (places < self.lengths) + (np.cumsum(self.lengths) - self.lengths)
+        ids = self.ids[places]
+        numbers = np.hstack(
+            [
+                (_squash(x - self.median, self.spread) - self.centre) / self.deviation,
+                np.isnan(table.numbers[:, self.gappy]) - self.gap_shares,
+                self.popularity[places[:, self.embedded]],
+            ]
+        )
+        return {
+            "numbers": numbers if numbers.size else np.zeros((len(table), 1)),
+            "ranks": ranks,
+            "choices": ids[:, ~self.embedded],
+            "labels": ids[:, self.embedded],
+        }
+
+    def linear_inputs(self, table: Table) -> np.ndarray:
+        """Return the scaled numbers, which here go on beyond the range of the training rows."""
+        x = self._filled(table)
+        x = np.where(abs(x - self.median) > WILD * self.spread, x.clip(self.low, self.high), x)
+        return _cut_off(x - self.median, self.spread) - self.mean
+
+    @property
+    def may_trend(self) -> np.ndarray:
+        """Tell which linear inputs end abruptly, as time does, and do not thin out."""
+        return self.high - self.median <= 1.5 * self.spread
+
+    def _filled(self, table: Table) -> np.ndarray:
+        x = table.numbers[:, self.varying]
+        return np.where(np.isnan(x), self.median, x)
+
+    def _codes(self, table: Table) -> np.ndarray:
+        found = [codes.of(table.numbers[:, j]) for j, codes in self.value_codes.items()]
+        return np.column_stack([table.codes, *found]) if found else table.codes
+
+
+def quantiles(values: np.ndarray, mass: np.ndarray, levels: ArrayLike) -> np.ndarray:
+    """Return the first of the sorted `values` at which each share of the mass is reached."""
+    reached = np.cumsum(mass)
+    return values[np.searchsorted(reached, np.multiply(levels, reached[-1]))]
+
+
+def _scale_of(values: np.ndarray, mass: np.ndarray) -> ArrayLike:
+    low, median, high = quantiles(values, mass, [0.25, 0.5, 0.75])
+    spread = high - low or distance_of(values - median, mass, 0.5)  # if mostly one value
+    centre, deviation = _mean_and_deviation(_squash(values - median, spread), mass)
+    deviation = max(deviation, 0.3) if len(values) > 2 else 1
+    mean = np.average(_cut_off(values - median, spread), weights=mass)
+    return [values[0], values[-1], median, spread, centre, deviation, mean]
+
+
+def distance_of(centred: np.ndarray, mass: np.ndarray, level: float) -> float:
+    """Return that quantile of the distances from 0, leaving out the one value that is 0."""
+    others = np.argsort(abs(centred))[1:]
+    return float(quantiles(abs(centred[others]), mass[others], level)) if len(others) else 0.0
+
+
+def _cut_off(centred: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    return centred.clip(-FOLLOWED * spread, FOLLOWED * spread) / spread
+
+
+def _squash(centred: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
+    """z / √(1 + (z / SQUASHED)²) for z = centred / spread, arranged not to overflow."""
+    return centred / np.hypot(spread, centred / SQUASHED)
+
+
+def _mean_and_deviation(x: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    mean = np.average(x, weights=weights)
+    return mean, np.sqrt(np.average((x - mean) ** 2, weights=weights))
