@@ -102,7 +102,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("tables", choices=SETS)
-    parser.add_argument("--sides", nargs="+", help="measure only these, and keep the others' results")
+    parser.add_argument(
+        "--sides", nargs="+", help="measure only these, and keep the others' results"
+    )
     options = parser.parse_args(arguments)
     names, sides = SETS[options.tables]
     saved = report.load("tabular")
@@ -112,7 +114,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with Worker(1, tree=checkout.release() if side == RELEASE else ROOT) as worker:
             for name in names:
                 results[side][name] = found = worker.call("bench.tabular:measure", side, name)
-                print(f"{side}, {name}: {found['error']:.5g} in {found['seconds']:.1f} s", flush=True)
+                print(
+                    f"{side}, {name}: {found['error']:.5g} in {found['seconds']:.1f} s", flush=True
+                )
     if options.tables != "tuning":
         saved[options.tables] = {"sides": results, "machine": report.machine()}
         report.save("tabular", saved)

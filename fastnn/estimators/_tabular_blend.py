@@ -63,7 +63,9 @@ def fit_ensemble(
     """Train the networks. `splits` gives each round's validation rows and training weights."""
     members: dict[str, list[Member]] = {kind: [] for kind in kinds}
     first, seeds = math.ceil(rounds / 4) if len(kinds) > 1 else rounds, itertools.count(seed)
-    with tqdm(total=rounds * len(kinds) * training.epochs, unit="epoch", disable=not verbose) as bar:
+    with tqdm(
+        total=rounds * len(kinds) * training.epochs, unit="epoch", disable=not verbose
+    ) as bar:
         for stage in filter(None, [range(first), range(first, rounds)]):
             with threadpool_limits(1, "blas"):  # or the linear paths would depend on its threads
                 folds = {number: Fold(training, *next(splits)) for number in stage}

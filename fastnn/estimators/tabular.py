@@ -209,7 +209,9 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
             scales = [self._objective().centre_and_scale(x, weights[kept]) for x in columns]
         if not np.isfinite(scales).all():
             raise ValueError("y is too large to square. Divide it by a constant.")
-        self._mean, self._deviation = (np.reshape(x, amounts.shape[1:]) for x in np.transpose(scales))
+        self._mean, self._deviation = (
+            np.reshape(x, amounts.shape[1:]) for x in np.transpose(scales)
+        )
         self._lowest = np.where(columns.min(axis=1) >= 0, 0, -np.inf)
         return self._scaled(amounts, weights, "y"), weights
 
@@ -223,7 +225,9 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
         """Return shape (rows, outputs), with 0 in the rows of weight 0, whatever they held."""
         centred = np.where(weights[:, None] > 0, amounts.reshape(len(amounts), -1) - self._mean, 0)
         if self.loss == "poisson" and centred.min() < 0:
-            raise ValueError(f'loss="poisson" needs counts or amounts, but {name} has {centred.min()}.')
+            raise ValueError(
+                f'loss="poisson" needs counts or amounts, but {name} has {centred.min()}.'
+            )
         scaled = centred / np.where(self._deviation > 0, self._deviation, 1)
         return scaled.clip(-FARTHEST, FARTHEST).astype(np.float32)
 

@@ -214,7 +214,9 @@ def test_scikit_learn_checks(estimator, check):
 def held_out(predictions, rows_of_a_group=1):
     rows = len(predictions["a"])
     groups = np.arange(rows) // rows_of_a_group
-    return HeldOut(predictions, Objective("squared_error"), np.zeros((rows, 1)), np.ones(rows), groups)
+    return HeldOut(
+        predictions, Objective("squared_error"), np.zeros((rows, 1)), np.ones(rows), groups
+    )
 
 
 def test_blend_weighs_independent_errors_by_inverse_variance():

@@ -38,7 +38,9 @@ def rows_of(table, y=None, weights=None, groups=None):
     count = len(table)
     y = np.arange(count, dtype=float) if y is None else y
     weights = np.ones(count) if weights is None else weights
-    return Rows(table, y.reshape(count, 1), 1, weights, np.arange(count) if groups is None else groups)
+    return Rows(
+        table, y.reshape(count, 1), 1, weights, np.arange(count) if groups is None else groups
+    )
 
 
 def test_folds_are_stratified_and_keep_a_lone_row_in_training():
@@ -154,7 +156,9 @@ def test_entities_are_values_that_fix_the_target(rng, fixes_y):
 def test_a_label_of_one_row_or_group_is_as_one_never_seen(labels, key):
     codes = np.concatenate([np.arange(100) % labels, [60], [61] * 9, [-1] * 30])
     encoder = Encoder(rows_of(of_codes(codes), groups=np.where(codes == 61, 1000, np.arange(140))))
-    assert_array_equal(encoder.transform(of_codes(range(labels)))[key].ravel(), range(1, labels + 1))
+    assert_array_equal(
+        encoder.transform(of_codes(range(labels)))[key].ravel(), range(1, labels + 1)
+    )
     odd = encoder.transform(of_codes([60, 61, -1, 99]))
     assert not odd[key].any() and not np.ptp(odd["numbers"])
 

@@ -31,7 +31,9 @@ def test_the_kept_file_predicts_what_it_did():
     assert_allclose(nn.load(KEPT).predict(cases.table(3, seed=1)[0]), KEPT_PREDICTIONS, atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{}, {"loss": "poisson"}, {"loss": "quantile", "quantile": 0.8}])
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "poisson"}, {"loss": "quantile", "quantile": 0.8}]
+)
 def test_a_regressor_on_every_kind_of_column(path, options):
     (X, y), (new, _) = cases.table(640, seed=0), cases.table(40, seed=1)
     y = pd.DataFrame({"a": abs(y), "b": y**2})
