@@ -91,7 +91,7 @@ def _checksums(table: Table, columns: list[int]) -> np.ndarray:
 
 
 def _mixed(columns: list[np.ndarray]) -> np.ndarray:
-    """One 64-bit number for each row. Multiplying carries bits up, and shifting brings them down."""
+    """One 64-bit number for each row. Multiplying carries bits up; shifting brings them down."""
     total = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         total ^= _bits(column)

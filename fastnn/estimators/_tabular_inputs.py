@@ -20,6 +20,7 @@ MOST_OPTIONS = 33  # a column with more gets an embedding instead of flags
 SQUASHED = 3.0  # what the networks see of a number approaches this
 FOLLOWED = 4.0  # the linear path goes this far
 WILD = 20.0  # beyond this, a value is no trend but a slip
+MOST_SLIPS = 4  # so few teach nothing, and do not widen their column's range
 
 
 class Encoder:
@@ -43,7 +44,7 @@ class Encoder:
             weights, groups = rows.weights[known], rows.groups[known]
             mass = np.bincount(index, weights)
             if len(values) > 1:
-                scales[j] = _scale_of(values, mass)
+                scales[j] = _scale_of(values, mass, x)
             if len(values) > 2:
                 # Ties are damped, so that a column of mostly zeros still gets bins elsewhere.
                 damped = mass / np.sqrt(np.bincount(index))
@@ -53,9 +54,9 @@ class Encoder:
                     self.value_codes[j] = ValueCodes(values[is_shared(index, groups)])
         self.gappy, self.gap_shares = np.array([*gap_shares], int), np.array([*gap_shares.values()])
         self.varying = np.array([*scales], int)
-        self.low, self.high, self.median, self.spread, self.centre, self.deviation, self.mean = (
-            np.reshape([*scales.values()], (-1, 7)).T.copy()
-        )
+        learnt = np.reshape([*scales.values()], (-1, 8)).T.copy()
+        self.low, self.high, self.median, self.spread, self.centre, self.deviation = learnt[:6]
+        self.mean, self.may_trend = learnt[6:]
 
     def _learn_labels(self, codes: np.ndarray, groups: np.ndarray) -> None:
         """Each column gets a stretch of one table of ids. Its first place is for unseen labels."""
@@ -117,11 +118,6 @@ class Encoder:
         x = np.where(abs(x - self.median) > WILD * self.spread, x.clip(self.low, self.high), x)
         return _cut_off(x - self.median, self.spread) - self.mean
 
-    @property
-    def may_trend(self) -> np.ndarray:
-        """Tell which linear inputs end abruptly, as time does, and do not thin out."""
-        return self.high - self.median <= 1.5 * self.spread
-
     def _filled(self, table: Table) -> np.ndarray:
         x = table.numbers[:, self.varying]
         return np.where(np.isnan(x), self.median, x)
@@ -137,13 +133,17 @@ def quantiles(values: np.ndarray, mass: np.ndarray, levels: ArrayLike) -> np.nda
     return values[np.searchsorted(reached, np.multiply(levels, reached[-1]))]
 
 
-def _scale_of(values: np.ndarray, mass: np.ndarray) -> ArrayLike:
-    low, median, high = quantiles(values, mass, [0.25, 0.5, 0.75])
+def _scale_of(values: np.ndarray, mass: np.ndarray, x: np.ndarray) -> ArrayLike:
+    low, median, high, top = quantiles(values, mass, [0.25, 0.5, 0.75, 0.99])
     spread = high - low or distance_of(values - median, mass, 0.5)  # if mostly one value
+    is_wild = abs(x - median) > WILD * spread
+    if 0 < is_wild.sum() <= MOST_SLIPS:
+        values = values.clip(x[~is_wild].min(), x[~is_wild].max())
     centre, deviation = _mean_and_deviation(_squash(values - median, spread), mass)
     deviation = max(deviation, 0.3) if len(values) > 2 else 1
     mean = np.average(_cut_off(values - median, spread), weights=mass)
-    return [values[0], values[-1], median, spread, centre, deviation, mean]
+    may_trend = top - median <= 1.3 * spread  # it ends abruptly, as time does
+    return [values[0], values[-1], median, spread, centre, deviation, mean, may_trend]
 
 
 def distance_of(centred: np.ndarray, mass: np.ndarray, level: float) -> float:

@@ -100,8 +100,10 @@ def test_validation_picks_bins_for_a_jagged_target():
     assert model.encoding_weights_ == {"binned": 1.0}
 
 
-def test_the_best_epoch_on_the_given_validation_rows_is_kept(line):
-    X, y = line
+def test_the_best_epoch_on_the_given_validation_rows_is_kept():
+    X = np.random.default_rng(0).normal(size=(600, 1))
+    y = np.cos(2 * X[:, 0])  # nothing for the linear path
+    y -= y.mean()
     model = TabularRegressor(numeric_encoding="smooth", **QUICK).fit(X, y, X_val=X, y_val=0.3 * y)
     curve = model.histories_[0]["val_loss"]
     assert min(curve) < curve[-1] / 2

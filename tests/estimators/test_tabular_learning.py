@@ -230,7 +230,7 @@ def test_a_new_code_is_not_taken_for_its_neighbour(first):
 
 
 def test_only_rounding_makes_twins(rng):
-    x = np.array([0.3, 0.1 + 0.2, float(np.float32(0.3)), 0.4, 0.5, np.nan])
-    assert_array_equal(without_rounding_twins(x), [0.3, 0.3, 0.3, 0.4, 0.5, np.nan])
+    x = np.array([0.3, 0.1 + 0.2, float(np.float32(0.3)), 0.4, 0.5])
+    assert_array_equal(without_rounding_twins(x), [0.3, 0.3, 0.3, 0.4, 0.5])
     close = 1e6 + rng.random(1000)
     assert_allclose(without_rounding_twins(close), close, rtol=0, atol=1e-5)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from table_helpers import fitted, read, schema_of
 
-from fastnn.estimators._table import Table
 from fastnn.estimators._tabular_targets import target_array
 
 pytestmark = pytest.mark.filterwarnings("error")

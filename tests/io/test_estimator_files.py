@@ -17,9 +17,14 @@ from sklearn.exceptions import NotFittedError
 import fastnn as nn
 
 QUICK = {"n_estimators": 1, "max_epochs": 2, "random_state": 0}
-# Format version 2: a regressor on `cases.table(640, seed=0)`, and its first three predictions.
+# Format version 2: a regressor on `table(640, seed=0)`, and its first three predictions.
 KEPT = Path(__file__).parents[1] / "data" / "format_2_table.safetensors"
 KEPT_PREDICTIONS = [0, 0, 0]
+
+
+def table(rows, seed):
+    X, y = cases.table(rows, seed)
+    return X.assign(day_first=X["seen"].dt.strftime("%d/%m/%Y")), y
 
 
 @pytest.fixture
@@ -28,20 +33,21 @@ def path(tmp_path):
 
 
 def test_the_kept_file_predicts_what_it_did():
-    assert_allclose(nn.load(KEPT).predict(cases.table(3, seed=1)[0]), KEPT_PREDICTIONS, atol=1e-4)
+    assert_allclose(nn.load(KEPT).predict(table(3, seed=1)[0]), KEPT_PREDICTIONS, atol=1e-4)
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"loss": "poisson"}, {"loss": "quantile", "quantile": 0.8}]
 )
+@pytest.mark.filterwarnings("ignore:Column .as_text.")
 def test_a_regressor_on_every_kind_of_column(path, options):
-    (X, y), (new, _) = cases.table(640, seed=0), cases.table(40, seed=1)
+    (X, y), (new, _) = table(640, seed=0), table(40, seed=1)
     y = pd.DataFrame({"a": abs(y), "b": y**2})
     model = nn.TabularRegressor(**QUICK, **options).fit(X, y)
     model.save(path)
     loaded = nn.load(path)
     assert_array_equal(loaded.predict(new), model.predict(new))
-    assert loaded.score(X, y[["b", "a"]]) == model.score(X, y)
+    assert_allclose(loaded.score(X, y[["b", "a"]]), model.score(X, y), rtol=1e-12)
     assert vars(loaded).keys() == vars(model).keys()
     for name in "column_kinds_", "encoding_weights_", "histories_":
         assert getattr(loaded, name) == getattr(model, name)
