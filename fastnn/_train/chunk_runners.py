@@ -100,6 +100,24 @@ class ChunkRunners:
             and X.flags.aligned
         )
 
+    def rows_of_plain_dict(self, X: Any) -> int:
+        """Those of a dict that is one chunk and needs no converting or checking; otherwise 0."""
+        shapes, dtype = self.input_shape, self.network.dtype
+        if not (type(X) is type(shapes) is dict and X.keys() == shapes.keys()):
+            return 0
+        if self.as_one_batch or self.network.backend != "native":  # NumPy's would not copy X
+            return 0
+        first = next(iter(X.values()))
+        rows = len(first) if type(first) is np.ndarray and first.ndim else 0
+        is_plain = (
+            type(x) is np.ndarray
+            and x.dtype is dtype
+            and x.shape == (rows, *shapes[key])
+            and abs(x).max() < 2**24  # so finite, and exact as an id
+            for key, x in X.items()
+        )
+        return rows if 0 < rows <= self.rows and all(is_plain) else 0
+
     def readable(self, X: np.ndarray) -> np.ndarray:
         as_it_is = self.native and X.dtype in READABLE and X.flags.aligned
         return X if as_it_is else self.in_precision(X)

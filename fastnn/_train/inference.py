@@ -55,6 +55,10 @@ class Predictor:
             out = np.empty((len(X), *runners.output_shape), self.network.dtype)
             if runners.run_natively(X, out):
                 return out
+        elif count := runners.rows_of_plain_dict(X):
+            runners.run_with_python(X, out := runners.room(count), 0)
+            if all(np.isfinite(part).all() for part in leaves(out)):
+                return out
         source = self.inputs(X)
         runners = self._runners_for(source)
         size, out = runners.chunk_rows_for(source, source.rows), runners.room(source.rows)

@@ -42,3 +42,18 @@ def test_the_network_has_the_gradients_of_finite_differences(batch_norm):
 def test_a_missing_input_is_named():
     with pytest.raises(ValueError, match=r"keys \['numbers', 'ranks'\]"):
         nn.Sequential([nn.TableNetwork((4,), 1, bins=3)]).predict({"numbers": np.ones((2, 2))})
+
+
+def test_a_dict_in_the_models_precision_is_predicted_and_checked_like_any_other():
+    model = nn.Sequential([nn.TableNetwork((4,), 2, bins=3, options=(2, 3), labels=5)], seed=0)
+    X = {key: array.astype(np.float32) for key, array in inputs().items()}
+    expected = model.predict({key: array.tolist() for key, array in X.items()})
+    assert np.array_equal(model.predict(X), expected)
+    for key, wrong, message in [
+        ("numbers", X["numbers"] * np.nan, "NaN"),
+        ("numbers", X["numbers"][:5], "lengths differ"),
+        ("ranks", X["ranks"][:, :1], "rows of shape"),
+        ("labels", X["labels"] + 5, "5"),
+    ]:
+        with pytest.raises((ValueError, IndexError), match=message):
+            model.predict(X | {key: wrong})
