@@ -30,26 +30,26 @@ class Recipe(NamedTuple):
     l1: float
     label_l2: float
     lr: float
-    only_trends: bool  # the linear path leaves all other columns to the network
 
 
 RECIPES = {
     "smooth": [
-        Recipe(0, False, 0.15, 0.5, 5, 0.006, False),
-        Recipe(0, False, 0.15, 1.0, 15, 0.01, True),
+        Recipe(0, False, 0.15, 0.5, 5, 0.006),
+        Recipe(0, False, 0.15, 1.0, 15, 0.01),
     ],
     "binned": [
-        Recipe(1.0, False, 0.2, 0.5, 15, 0.003, False),
-        Recipe(1.0, True, 0.1, 0.3, 4, 0.0015, True),
-        Recipe(0.4, False, 0.3, 1.0, 40, 0.003, False),
-        Recipe(1.0, False, 0.05, 0.5, 4, 0.002, True),
-        Recipe(0.5, True, 0.2, 0.5, 15, 0.0015, False),
-        Recipe(1.0, False, 0.3, 1.0, 1, 0.003, True),
-        Recipe(0.7, False, 0.05, 0.3, 8, 0.0015, False),
-        Recipe(1.0, True, 0.3, 0.5, 30, 0.003, True),
+        Recipe(1.0, False, 0.2, 0.5, 15, 0.003),
+        Recipe(1.0, True, 0.1, 0.3, 4, 0.002),
+        Recipe(0.4, False, 0.3, 1.0, 40, 0.003),
+        Recipe(1.0, False, 0.05, 0.5, 4, 0.002),
+        Recipe(0.5, True, 0.1, 0.5, 15, 0.003),
+        Recipe(1.0, True, 0.2, 1.0, 1, 0.003),
+        Recipe(0.7, False, 0.05, 0.3, 8, 0.0015),
+        Recipe(1.0, True, 0.1, 0.5, 30, 0.003),
     ],
 }
 WEIGHT_DECAY = {"smooth": 0.05, "binned": 0.3}
+SMALL, LARGE = 4_000, 100_000  # rows
 
 
 class Training(NamedTuple):
@@ -81,17 +81,17 @@ class Member:
 
     def __init__(self, training: Training, fold: Fold, kind: str, number: int, seed: int) -> None:
         self.training, self.fold, self.kind, self.number = training, fold, kind, number
-        self.recipe = recipe = RECIPES[kind][number % len(RECIPES[kind])]
-        self.slopes = fold.slopes
-        if fold.slopes is not None and recipe.only_trends:
+        self.recipe, self.slopes = choose_recipe(kind, number, len(training.rows)), fold.slopes
+        if fold.slopes is not None and kind == "binned" and number % 2:  # one more way to differ
             self.slopes = fold.slopes * training.encoder.may_trend[:, None]
-        self.model = Sequential([_network(training, kind, recipe)], seed=seed)
+        self.model = Sequential([_network(training, kind, self.recipe)], seed=seed)
 
     def fit_options(self, on_epoch: Callable[[], Any]) -> dict[str, Any]:
         rows, validation = self.training.rows, self.fold.validation
         batch_size = choose_batch_size(len(rows))
         steps = self.training.epochs * math.ceil(len(rows) / batch_size)
         rate = CosineDecay(self.recipe.lr, steps, warmup=min(100, steps // 4))
+        patience = max(3, self.training.epochs / 7, 400 * batch_size / len(rows))
         held_out = {
             "X": self.fold.inputs,
             "y": self._unexplained(validation),
@@ -105,7 +105,7 @@ class Member:
             "optimizer": Adam(rate, betas=(0.9, 0.95), weight_decay=WEIGHT_DECAY[self.kind]),
             "epochs": self.training.epochs,
             "batch_size": batch_size,
-            "callbacks": [BestAverage(held_out, max(3, self.training.epochs / 7), on_epoch)],
+            "callbacks": [BestAverage(held_out, patience, on_epoch)],
         }
 
     def finish(self) -> None:
@@ -149,7 +149,7 @@ class Member:
 def _network(training: Training, kind: str, recipe: Recipe) -> TableNetwork:
     rows, encoder = training.rows, training.encoder
     curves, embedded = len(encoder.edges), int(encoder.embedded.sum())
-    widths = (128, 128) if len(rows) < 4_000 else (256, 128) if len(rows) < 100_000 else (256, 256)
+    widths = (128, 128) if len(rows) < SMALL else (256, 128) if len(rows) < LARGE else (256, 256)
     # Every weight moves in every step, so many columns or labels get fewer each.
     label_width = min(1024 // max(1, embedded), 2**19 // max(1, encoder.labels))
     return TableNetwork(
@@ -168,9 +168,17 @@ def _network(training: Training, kind: str, recipe: Recipe) -> TableNetwork:
     )
 
 
+def choose_recipe(kind: str, number: int, rows: int) -> Recipe:
+    """On a small table, batch norm in place of some dropout does every binned network good."""
+    recipe = RECIPES[kind][number % len(RECIPES[kind])]
+    if kind == "binned" and rows < SMALL:
+        return recipe._replace(batch_norm=True, dropout=recipe.dropout / 2, lr=1.5 * recipe.lr)
+    return recipe
+
+
 def choose_batch_size(rows: int) -> int:
     """About a sixteenth of the rows, from 32 to 256; twice that for a large table."""
-    return min(max(32, rows // 16), 256 if rows < 100_000 else 512, rows)
+    return min(max(32, rows // 16), 256 if rows < LARGE else 512, rows)
 
 
 def choose_epochs(rows: int) -> int:
