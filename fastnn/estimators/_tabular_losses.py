@@ -32,6 +32,10 @@ class Objective:
         """Whether the outputs are the predictions, so that a linear path can be added to them."""
         return self.name not in ("log_loss", "poisson")
 
+    @property
+    def finds_a_quantile(self) -> bool:
+        return self.name in ("absolute_error", "quantile")
+
     def for_networks(self) -> str | RowLoss:
         return _BUILT_IN.get(self.name) or RowLoss(self._pinball)
 
@@ -58,7 +62,7 @@ class Objective:
 
     def centre_and_scale(self, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """Return what makes the best constant prediction an output of 0, and errors about 1."""
-        if self.name in ("absolute_error", "quantile"):
+        if self.finds_a_quantile:
             values, index = np.unique(y, return_inverse=True)
             mass = np.bincount(index, weights)
             centre = float(quantiles(values, mass, self.quantile))

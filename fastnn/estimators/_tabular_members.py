@@ -81,7 +81,7 @@ class Member:
 
     def __init__(self, training: Training, fold: Fold, kind: str, number: int, seed: int) -> None:
         self.training, self.fold, self.kind, self.number = training, fold, kind, number
-        self.recipe, self.slopes = choose_recipe(kind, number, len(training.rows)), fold.slopes
+        self.recipe, self.slopes = choose_recipe(training, kind, number), fold.slopes
         if fold.slopes is not None and kind == "binned" and number % 2:  # one more way to differ
             self.slopes = fold.slopes * training.encoder.may_trend[:, None]
         self.model = Sequential([_network(training, kind, self.recipe)], seed=seed)
@@ -168,10 +168,11 @@ def _network(training: Training, kind: str, recipe: Recipe) -> TableNetwork:
     )
 
 
-def choose_recipe(kind: str, number: int, rows: int) -> Recipe:
-    """On a small table, batch norm in place of some dropout does every binned network good."""
+def choose_recipe(training: Training, kind: str, number: int) -> Recipe:
     recipe = RECIPES[kind][number % len(RECIPES[kind])]
-    if kind == "binned" and rows < SMALL:
+    if training.objective.finds_a_quantile:  # noise in the outputs would pass for spread in y
+        return recipe._replace(batch_norm=False, dropout=0.0)
+    if kind == "binned" and len(training.rows) < SMALL:  # here batch norm does every member good
         return recipe._replace(batch_norm=True, dropout=recipe.dropout / 2, lr=1.5 * recipe.lr)
     return recipe
 

@@ -111,6 +111,13 @@ def test_each_loss_finds_its_statistic_of_a_lognormal(rng, loss, quantile, expec
     assert_allclose(model.predict([[100], [300]]) / [100, 300], expected, rtol=0.12)
 
 
+def test_a_quantile_covers_its_share_where_there_is_little_noise(rng):
+    X = rng.normal(size=(4000, 2))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] ** 2 + rng.normal(size=4000) / 20
+    model = TabularRegressor(loss="quantile", quantile=0.8, **TWO).fit(X[:2000], y[:2000])
+    assert 0.74 < np.mean(y[2000:] <= model.predict(X[2000:])) < 0.86
+
+
 def test_the_absolute_error_ignores_wild_targets(rng):
     X = rng.normal(size=(1000, 2))
     y = np.where(rng.random(1000) < 0.05, 1e30, np.sin(2 * X[:, 0]))
