@@ -127,7 +127,7 @@ class TabularEstimator(BaseEstimator):
             splits = ((rows[mask], rows.weights * ~mask) for mask in masks)
         else:
             splits = ((held_out, rows.weights) for _ in range(self.n_estimators))
-        encoder, epochs = Encoder(rows), self.max_epochs or choose_epochs(len(rows))
+        encoder, epochs = Encoder(rows), self.max_epochs or choose_epochs(len(rows), rows.outputs)
         training = Training(rows, encoder, encoder.transform(rows.table), objective, epochs)
         self._ensemble = fit_ensemble(
             training, splits, self.n_estimators, kinds, rng.randint(2**31), self.verbose

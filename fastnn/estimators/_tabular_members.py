@@ -182,8 +182,9 @@ def choose_batch_size(rows: int) -> int:
     return min(max(32, rows // 16), 256 if rows < LARGE else 512, rows)
 
 
-def choose_epochs(rows: int) -> int:
+def choose_epochs(rows: int, outputs: int) -> int:
     """45, but from 1,000 steps to 3 million rows in all; always from 3 to 200."""
     steps_per_epoch = math.ceil(rows / choose_batch_size(rows))
-    epochs = min(max(45, 1_000 / steps_per_epoch), max(20, 1e6 / rows), 3e6 / rows)
+    work = rows * max(1, outputs / 400)  # so many outputs cost as much as the rest of a network
+    epochs = min(max(45, 1_000 / steps_per_epoch), max(20, 1e6 / work), 3e6 / work)
     return int(np.clip(round(epochs), 3, 200))
