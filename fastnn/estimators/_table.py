@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from ._table_column import DateColumn
 from ._table_evidence import Evidence
 from ._table_frames import cells_of, columns_of
 from ._table_kinds import infer_column
-from ._table_labels import UNSEEN
+from ._table_labels import UNSEEN, LabelColumn
 
 __all__ = ["UNSEEN", "Schema", "Table"]
 
@@ -85,6 +86,13 @@ class Schema:
             np.frombuffer(numbers, np.float64).reshape(-1, rows).T,
             np.frombuffer(codes, np.int32).reshape(-1, rows).T,
         )
+
+    def keep_labels(self, kept: Iterable[set[int]]) -> None:
+        """Forget all but these codes of each feature, as a label may be somebody's name."""
+        with_codes = (c for c in self.columns if isinstance(c, LabelColumn | DateColumn))
+        for column, codes in zip(with_codes, kept, strict=True):
+            if isinstance(column, LabelColumn):
+                column.keep(codes)
 
     def _match(self, X: Any) -> list[Any]:
         """Return the columns of `X` in training order: by name if both tables have names."""

@@ -57,6 +57,13 @@ class LabelColumn(Column):
             self._alike = _by_likeness(self.codes)
         return self._alike
 
+    def keep(self, codes: set[int]) -> None:
+        kept = {spelling: code for spelling, code in self.codes.items() if code in codes}
+        self.expects_new_labels |= len(kept) < 0.95 * len(self.codes)
+        self.codes = kept
+        if hasattr(self, "_alike"):
+            del self._alike
+
     def read(self, cells: Cells) -> Features:
         values, index = cells.distinct()
         codes = np.array([self._code_of(value, cells) for value in values], np.int32)[index]

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,11 +23,12 @@ from ..io._files import FilePath
 from ..io._migration import upgraded_estimator
 from ._table import Schema, Table
 from ._table_cells import DATE, ZONED_DATE
-from ._tabular_blend import fit_ensemble
+from ._tabular_blend import Ensemble, fit_ensemble
 from ._tabular_copies import merge_copies
-from ._tabular_entities import find_entities
-from ._tabular_folds import validation_masks
+from ._tabular_entities import KnownOrNew, find_entities
+from ._tabular_folds import NothingToValidateOn, validation_masks
 from ._tabular_inputs import Encoder
+from ._tabular_lookups import shared_codes
 from ._tabular_losses import Objective
 from ._tabular_members import RECIPES, Training, choose_epochs
 from ._tabular_rows import Rows, as_columns, chunks
@@ -100,13 +102,16 @@ class TabularEstimator(BaseEstimator):
         check_is_fitted(self)
         kind: Any = next(base for base in type(self).__mro__ if is_ours(base))
         names = [*kind._get_param_names(), *self._about_y, "_schema", "_ensemble"]
-        save_estimator(path, kind, {name: getattr(self, name) for name in names})
+        attributes = {name: getattr(self, name) for name in names}
+        if not isinstance(self.categorical_features, str | None):  # a Series would pass for a dict
+            attributes["categorical_features"] = list(self.categorical_features)
+        save_estimator(path, kind, attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded_estimator(state))
+        super().__setstate__(upgraded_estimator(state, isinstance(self, RegressorMixin)))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any) -> None:
-        kinds, objective = self._check_parameters(), self._objective()
+        self._check_parameters()
         rows, held_out = self._learn_rows(X, y, sample_weight, groups), None
         if validation is not None:
             held_out = self._validation_rows(*validation)
@@ -117,23 +122,28 @@ class TabularEstimator(BaseEstimator):
                 f"X has {len(rows)} sample(s) with a weight above zero, but training and "
                 f"validation need at least {FEWEST_ROWS}."
             )
-        rows, entities = merge_copies(rows), None
+        rows, rng = merge_copies(rows), check_random_state(self.random_state)
+        ensemble = self._train(rows, held_out, rng)
+        self._ensemble: Ensemble | KnownOrNew = ensemble
         if groups is None and held_out is None and (found := find_entities(rows)):
-            entities, rows.groups = found
+            names, entities = found
+            with suppress(NothingToValidateOn):  # as when each entity is a class
+                for_new = self._train(dataclasses.replace(rows, groups=entities), None, rng)
+                self._ensemble = KnownOrNew(names, ensemble, for_new)
+        self._schema.keep_labels(shared_codes(codes, rows.groups) for codes in rows.table.codes.T)
+        self._publish()
 
-        rng = check_random_state(self.random_state)
+    def _train(self, rows: Rows, held_out: Rows | None, rng: np.random.RandomState) -> Ensemble:
         if held_out is None:
             masks = validation_masks(rows.classes, rows.groups, self.n_estimators, rng)
             splits = ((rows[mask], rows.weights * ~mask) for mask in masks)
         else:
             splits = ((held_out, rows.weights) for _ in range(self.n_estimators))
         encoder, epochs = Encoder(rows), self.max_epochs or choose_epochs(len(rows), rows.outputs)
-        training = Training(rows, encoder, encoder.transform(rows.table), objective, epochs)
-        self._ensemble = fit_ensemble(
-            training, splits, self.n_estimators, kinds, rng.randint(2**31), self.verbose
-        )
-        self._ensemble.entities = entities
-        self._publish()
+        training = Training(rows, encoder, encoder.transform(rows.table), self._objective(), epochs)
+        kinds = [kind for kind in RECIPES if self.numeric_encoding in ("auto", kind)]
+        seed = rng.randint(2**31)
+        return fit_ensemble(training, splits, self.n_estimators, kinds, seed, self.verbose)
 
     def _learn_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
         """Learn how to read `X` and `y`, and return them as read."""
@@ -168,8 +178,7 @@ class TabularEstimator(BaseEstimator):
             X, X_val = X[:, others], X_val[:, others]
         require_same_scale(X, X_val)
 
-    def _check_parameters(self) -> list[str]:
-        """Return the kinds of network that the parameters ask for."""
+    def _check_parameters(self) -> None:
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
         if self.max_epochs is not None:
             check_scalar(self.max_epochs, "max_epochs", Integral, min_val=1)
@@ -177,7 +186,7 @@ class TabularEstimator(BaseEstimator):
             raise ValueError(
                 f"numeric_encoding must be one of {choices}, not {self.numeric_encoding!r}."
             )
-        return [kind for kind in RECIPES if self.numeric_encoding in ("auto", kind)]
+        self._objective()
 
     def _threads(self) -> AbstractContextManager[None]:
         if self.n_jobs is None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,6 @@ from tqdm.auto import tqdm
 from .._many import fit_many
 from ..model import Sequential
 from ._table import Table
-from ._tabular_entities import Entities
 from ._tabular_inputs import Encoder
 from ._tabular_linear import linear_path
 from ._tabular_losses import Objective
@@ -27,6 +27,7 @@ from ._tabular_members import Fold, Member, Training
 from ._tabular_rows import Rows
 
 CLEARLY_WORSE = 3.0  # standard errors
+_BLAS = threading.Lock()  # its limit is the process's, and two fits would restore each other's
 
 
 @dataclass
@@ -38,7 +39,6 @@ class Ensemble:
     models: dict[str, list[Sequential]]
     shares: dict[str, float]
     slopes: np.ndarray | None  # the members' linear paths, blended into one
-    entities: Entities | None = None
 
     def predict(self, table: Table) -> np.ndarray:
         inputs = self.encoder.transform(table)
@@ -47,9 +47,7 @@ class Ensemble:
             share = np.float64(self.shares[kind] / len(models))
             for model in models:
                 outputs = outputs + share * self.objective.predict(model, inputs)
-        if self.entities:
-            self.entities.recall(table, outputs)
-        return outputs
+        return self.objective.expanded(outputs)
 
 
 def fit_ensemble(
@@ -67,7 +65,7 @@ def fit_ensemble(
         total=rounds * len(kinds) * training.epochs, unit="epoch", disable=not verbose
     ) as bar:
         for stage in filter(None, [range(first), range(first, rounds)]):
-            with threadpool_limits(1, "blas"):  # or the linear paths would depend on its threads
+            with _BLAS, threadpool_limits(1, "blas"):  # or the slopes would depend on its threads
                 folds = {number: Fold(training, *next(splits)) for number in stage}
             new = [Member(training, folds[n], k, n, next(seeds)) for k in members for n in stage]
             fit_many([m.model for m in new], each=[m.fit_options(bar.update) for m in new])

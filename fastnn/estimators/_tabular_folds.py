@@ -13,6 +13,10 @@ FOLDS = 8
 ENOUGH_ROWS = 25_000  # to validate on; a large table has more folds
 
 
+class NothingToValidateOn(ValueError):
+    """Every group is needed for training."""
+
+
 def validation_masks(
     classes: np.ndarray, groups: np.ndarray, rounds: int, rng: np.random.RandomState
 ) -> list[np.ndarray]:
@@ -31,7 +35,7 @@ def validation_masks(
             if len(masks) == rounds:
                 break
     if not masks:
-        raise ValueError(
+        raise NothingToValidateOn(
             "No rows are left to validate on: that takes two rows or groups of the same class, or "
             "two groups for numeric targets. Give more groups or rows, or X_val and y_val."
         )

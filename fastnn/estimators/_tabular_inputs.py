@@ -5,6 +5,8 @@ One encoder serves all the networks of an ensemble. Rows count by their weights 
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,6 +25,19 @@ WILD = 20.0  # beyond this, a value is no trend but a slip
 MOST_SLIPS = 4  # so few teach nothing, and do not widen their column's range
 
 
+class Scale(NamedTuple):
+    """Of one number, or with arrays, of all that vary."""
+
+    low: Any
+    high: Any
+    median: Any
+    spread: Any
+    centre: Any  # this and `deviation` are those of the squashed number
+    deviation: Any
+    mean: Any  # of what the linear path sees
+    may_trend: Any  # it ends abruptly, as time does
+
+
 class Encoder:
     """Learns each number's scale and ranks, and gives each label that recurs an id."""
 
@@ -33,6 +48,7 @@ class Encoder:
 
     def _learn_numbers(self, rows: Rows) -> None:
         gap_shares, scales, targets = {}, {}, rows.informative_targets()
+        fewest_repeats = 20 if rows.has_classes else 4  # a class says less than an amount
         self.edges: dict[int, np.ndarray] = {}  # by column; the bins' ends, and their ranks
         self.value_codes: dict[int, ValueCodes] = {}
         for j, column in enumerate(rows.table.numbers.T):
@@ -50,13 +66,17 @@ class Encoder:
                 damped = mass / np.sqrt(np.bincount(index))
                 edges = np.unique(quantiles(values, damped, np.linspace(0, 1, self.bins + 1)))
                 self.edges[j] = np.array([edges, np.linspace(0, 1, len(edges))])
-                if exact_values_matter(values, index, edges, targets[known], weights, groups):
+                if len(x) > fewest_repeats * len(values) and exact_values_matter(
+                    values, index, edges, targets[known], weights, groups
+                ):
                     self.value_codes[j] = ValueCodes(values[is_shared(index, groups)])
         self.gappy, self.gap_shares = np.array([*gap_shares], int), np.array([*gap_shares.values()])
         self.varying = np.array([*scales], int)
-        learnt = np.reshape([*scales.values()], (-1, 8)).T.copy()
-        self.low, self.high, self.median, self.spread, self.centre, self.deviation = learnt[:6]
-        self.mean, self.may_trend = learnt[6:]
+        self.scales = np.reshape([*scales.values()], (-1, len(Scale._fields))).T.copy()
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(*self.scales)
 
     def _learn_labels(self, codes: np.ndarray, groups: np.ndarray) -> None:
         """Each column gets a stretch of one table of ids. Its first place is for unseen labels."""
@@ -66,15 +86,17 @@ class Encoder:
             counts = np.bincount(column - UNSEEN)
             kept = is_shared(column - UNSEEN, groups)
             kept[0] = False
-            embedded.append(kept.sum() >= MOST_OPTIONS)
-            ids.append(np.cumsum(kept) * kept + self.labels * embedded[-1])
+            stretch, size = np.where(kept, np.cumsum(kept), 0), int(kept.sum()) + 1
+            embedded.append(size > MOST_OPTIONS)
+            if embedded[-1]:
+                stretch += self.labels
+                self.labels += size
+            else:
+                options.append(size)
+            ids.append(stretch)
             logarithms = np.log1p(counts * kept)
             mean, deviation = _mean_and_deviation(logarithms, counts)
             popularity.append((logarithms - mean) / (deviation + 0.3))
-            if embedded[-1]:
-                self.labels += int(kept.sum()) + 1
-            else:
-                options.append(int(kept.sum()) + 1)
         self.embedded, self.options = np.array(embedded, bool), tuple(options)
         self.lengths = np.array([len(stretch) for stretch in ids], int)
         self.ids = np.concatenate([[], *ids], dtype=np.float32, casting="unsafe")
@@ -91,7 +113,8 @@ class Encoder:
         return {key: array for key, array in inputs.items() if array.size}
 
     def _transform(self, table: Table) -> Inputs:
-        x = self._filled(table).clip(self.low, self.high)
+        scale = self.scale
+        x = self._filled(table).clip(scale.low, scale.high)
         ranks = np.empty((len(table), len(self.edges)))
         for i, j in enumerate(np.searchsorted(self.varying, [*self.edges])):
             ranks[:, i] = np.interp(x[:, j], *self.edges[self.varying[j]])
@@ -100,7 +123,7 @@ class Encoder:
         ids = self.ids[places]
         numbers = np.hstack(
             [
-                (_squash(x - self.median, self.spread) - self.centre) / self.deviation,
+                (_squash(x - scale.median, scale.spread) - scale.centre) / scale.deviation,
                 np.isnan(table.numbers[:, self.gappy]) - self.gap_shares,
                 self.popularity[places[:, self.embedded]],
             ]
@@ -114,13 +137,19 @@ class Encoder:
 
     def linear_inputs(self, table: Table) -> np.ndarray:
         """Return the scaled numbers, which here go on beyond the range of the training rows."""
-        x = self._filled(table)
-        x = np.where(abs(x - self.median) > WILD * self.spread, x.clip(self.low, self.high), x)
-        return _cut_off(x - self.median, self.spread) - self.mean
+        x, scale = self._filled(table), self.scale
+        is_wild = abs(x - scale.median) > WILD * scale.spread
+        return _for_the_line(np.where(is_wild, x.clip(scale.low, scale.high), x), scale)
+
+    @property
+    def linear_range(self) -> np.ndarray:
+        """The least and greatest of those in training."""
+        scale = self.scale
+        return _for_the_line(np.array([scale.low, scale.high]), scale)
 
     def _filled(self, table: Table) -> np.ndarray:
         x = table.numbers[:, self.varying]
-        return np.where(np.isnan(x), self.median, x)
+        return np.where(np.isnan(x), self.scale.median, x)
 
     def _codes(self, table: Table) -> np.ndarray:
         found = [codes.of(table.numbers[:, j]) for j, codes in self.value_codes.items()]
@@ -133,7 +162,7 @@ def quantiles(values: np.ndarray, mass: np.ndarray, levels: ArrayLike) -> np.nda
     return values[np.searchsorted(reached, np.multiply(levels, reached[-1]))]
 
 
-def _scale_of(values: np.ndarray, mass: np.ndarray, x: np.ndarray) -> ArrayLike:
+def _scale_of(values: np.ndarray, mass: np.ndarray, x: np.ndarray) -> Scale:
     low, median, high, top = quantiles(values, mass, [0.25, 0.5, 0.75, 0.99])
     spread = high - low or distance_of(values - median, mass, 0.5)  # if mostly one value
     is_wild = abs(x - median) > WILD * spread
@@ -142,14 +171,18 @@ def _scale_of(values: np.ndarray, mass: np.ndarray, x: np.ndarray) -> ArrayLike:
     centre, deviation = _mean_and_deviation(_squash(values - median, spread), mass)
     deviation = max(deviation, 0.3) if len(values) > 2 else 1
     mean = np.average(_cut_off(values - median, spread), weights=mass)
-    may_trend = top - median <= 1.3 * spread  # it ends abruptly, as time does
-    return [values[0], values[-1], median, spread, centre, deviation, mean, may_trend]
+    may_trend = top - median <= 1.3 * spread
+    return Scale(values[0], values[-1], median, spread, centre, deviation, mean, may_trend)
 
 
 def distance_of(centred: np.ndarray, mass: np.ndarray, level: float) -> float:
     """Return that quantile of the distances from 0, leaving out the one value that is 0."""
     others = np.argsort(abs(centred))[1:]
     return float(quantiles(abs(centred[others]), mass[others], level)) if len(others) else 0.0
+
+
+def _for_the_line(x: np.ndarray, scale: Scale) -> np.ndarray:
+    return _cut_off(x - scale.median, scale.spread) - scale.mean
 
 
 def _cut_off(centred: np.ndarray, spread: np.ndarray | float) -> np.ndarray:

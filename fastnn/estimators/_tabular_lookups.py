@@ -59,7 +59,7 @@ def exact_values_matter(
     This is an F test of one mean target per distinct value against one per bin, in a form that
     holds for any weights and takes each group as one observation.
     """
-    if not len(edges) < len(values) < len(index) / 4 or not is_shared(index, groups).any():
+    if len(values) <= len(edges) or not is_shared(index, groups).any():
         return False
     bins, bin_of_value = np.unique(np.searchsorted(edges, values), return_inverse=True)
     bin_, weight_of_value = bin_of_value[index], np.bincount(index, weights)
@@ -76,6 +76,10 @@ def exact_values_matter(
 def is_shared(index: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Tell for each value whether several groups have it. `index` numbers the rows' values."""
     return np.bincount(_cells(index, groups)[1]) > 1
+
+
+def shared_codes(codes: np.ndarray, groups: np.ndarray) -> set[int]:
+    return set((np.flatnonzero(is_shared(codes - UNSEEN, groups)) + UNSEEN).tolist())
 
 
 def _rounding_of(values: np.ndarray) -> np.ndarray:

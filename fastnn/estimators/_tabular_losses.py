@@ -12,6 +12,7 @@ from ..model import Sequential
 from ._tabular_inputs import Inputs, distance_of, quantiles
 
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "poisson", "quantile")
+KNEE = 5.0  # scaled targets beyond this are compressed, for a quantile
 _BUILT_IN = {
     "log_loss": "cross_entropy",
     "squared_error": "mse",
@@ -35,6 +36,13 @@ class Objective:
     @property
     def finds_a_quantile(self) -> bool:
         return self.name in ("absolute_error", "quantile")
+
+    def compressed(self, scaled: np.ndarray) -> np.ndarray:
+        """A quantile survives any rising map, so far targets are brought within reach."""
+        return KNEE * np.arcsinh(scaled / KNEE) if self.finds_a_quantile else scaled
+
+    def expanded(self, outputs: np.ndarray) -> np.ndarray:
+        return KNEE * np.sinh(outputs.clip(-1e3, 1e3) / KNEE) if self.finds_a_quantile else outputs
 
     def for_networks(self) -> str | RowLoss:
         return _BUILT_IN.get(self.name) or RowLoss(self._pinball)

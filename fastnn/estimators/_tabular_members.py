@@ -83,7 +83,7 @@ class Member:
         self.training, self.fold, self.kind, self.number = training, fold, kind, number
         self.recipe, self.slopes = choose_recipe(training, kind, number), fold.slopes
         if fold.slopes is not None and kind == "binned" and number % 2:  # one more way to differ
-            self.slopes = fold.slopes * training.encoder.may_trend[:, None]
+            self.slopes = fold.slopes * training.encoder.scale.may_trend[:, None]
         self.model = Sequential([_network(training, kind, self.recipe)], seed=seed)
 
     def fit_options(self, on_epoch: Callable[[], Any]) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class Member:
         held_out = {
             "X": self.fold.inputs,
             "y": self._unexplained(validation),
-            "sample_weight": validation.weights,
+            "sample_weight": validation.weights / validation.weights.mean(),
         }
         return {
             "X": self.training.inputs,

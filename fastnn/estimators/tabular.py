@@ -229,7 +229,7 @@ class TabularRegressor(RegressorMixin, TabularEstimator):
                 f'loss="poisson" needs counts or amounts, but {name} has {centred.min()}.'
             )
         scaled = centred / np.where(self._deviation > 0, self._deviation, 1)
-        return scaled.clip(-FARTHEST, FARTHEST).astype(np.float32)
+        return self._objective().compressed(scaled).clip(-FARTHEST, FARTHEST).astype(np.float32)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

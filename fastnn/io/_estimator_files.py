@@ -30,7 +30,7 @@ _MODULES = {
     "estimators._table_numbers": "NumberSpelling",
     "estimators._table_times": "TimeSpelling",
     "estimators._tabular_blend": "Ensemble",
-    "estimators._tabular_entities": "Entities",
+    "estimators._tabular_entities": "KnownOrNew",
     "estimators._tabular_inputs": "Encoder",
     "estimators._tabular_lookups": "ValueCodes",
     "estimators._tabular_losses": "Objective",
@@ -80,7 +80,8 @@ class _PartWriter(ValueWriter):
             if isinstance(value, np.str_):
                 return str(value)
             items = value.astype(np.int64) if value.dtype.kind in "Mm" else value
-            return {"items": self.value(items.tolist(), f"{place}.items"), "as": value.dtype.str}
+            dtype = "T" if value.dtype.kind == "T" else value.dtype.str
+            return {"items": self.value(items.tolist(), f"{place}.items"), "as": dtype}
         if isinstance(value, np.ndarray | np.generic) or kind in (list, dict):
             return super()._shareable(value, place)
         if hasattr(value, "items"):  # a parameter may be any mapping or iterable

@@ -42,10 +42,10 @@ def upgraded(description: Description, read_array: Callable[[str], np.ndarray]) 
     return description
 
 
-def upgraded_estimator(state: dict[str, Any]) -> dict[str, Any]:
+def upgraded_estimator(state: dict[str, Any], is_regressor: bool) -> dict[str, Any]:
     """The attributes of a pickled tabular estimator, with those that fastnn 0.1 lacked."""
     added: dict[str, Any] = {"n_jobs": None}
-    if "class_weight" not in state:
+    if is_regressor:
         added |= {"loss": "squared_error", "quantile": None}
     if "_mean" in state:
         added |= {"_target_names": None, "_lowest": -np.inf}

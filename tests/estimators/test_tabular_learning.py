@@ -148,7 +148,7 @@ def test_entities_are_values_that_fix_the_target(rng, fixes_y):
     found = find_entities(rows_of(table, y.astype(float)))
     assert (found is not None) == (fixes_y == "every value")
     if found:
-        assert found[0].columns == [1, 2] and len(found[0].targets) == np.sum(np.bincount(key) > 1)
+        assert list(found[0]) == [2] and len(set(found[0][2].codes)) == np.sum(np.bincount(key) > 1)
         assert_array_equal(found[1], np.unique(key, return_inverse=True)[1])
 
 
@@ -193,7 +193,7 @@ def test_scales_are_those_of_repeated_rows(rng):
     encoder = Encoder(rows_of(of_numbers(x), weights=weights))
     edges = np.quantile(repeated, np.linspace(0, 1, 13), method="inverted_cdf")
     assert_allclose(encoder.edges[0][0], edges)
-    assert_allclose([*encoder.median, *encoder.spread], [edges[6], edges[9] - edges[3]])
+    assert_allclose([*encoder.scale.median, *encoder.scale.spread], [edges[6], edges[9] - edges[3]])
     numbers = encoder.transform(of_numbers(repeated))["numbers"]
     assert_allclose([numbers.mean(), numbers.std()], [0, 1], atol=1e-6)
 

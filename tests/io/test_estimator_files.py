@@ -59,6 +59,7 @@ def test_a_regressor_on_every_kind_of_column(path, options):
     [
         np.array(["no", "sì"]),
         np.array(["no", "yes"], object),
+        np.array(["no", "yes"], "T" if hasattr(np.dtypes, "StringDType") else "U"),
         np.array([False, True]),
         np.array([-1, 2**62]),
         np.array([1.0, 2.0]),
@@ -79,6 +80,12 @@ def test_classes_and_parameters_come_back_as_they_were(path, classes):
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert (loaded.class_weight, loaded.categorical_features) == (model.class_weight, [0])
     assert loaded.random_state.rand() == model.random_state.rand()
+
+
+def test_a_mask_that_is_a_series_stays_a_mask(path):
+    X = pd.DataFrame({"x": np.arange(60) / 7, "shop": np.arange(60) % 3})
+    nn.TabularRegressor(categorical_features=X.dtypes != "f8", **QUICK).fit(X, X["x"]).save(path)
+    assert nn.load(path).fit(X, X["x"]).column_kinds_ == {"x": "number", "shop": "category"}
 
 
 def test_what_cannot_be_saved_leaves_the_file_whole(path):
