@@ -11,7 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._table import UNSEEN, Table
-from ._tabular_lookups import ValueCodes, exact_values_matter, is_shared, without_rounding_twins
+from ._tabular_lookups import (
+    ValueCodes,
+    exact_values_matter,
+    fixes,
+    is_shared,
+    without_rounding_twins,
+)
 from ._tabular_rows import Rows, chunks
 
 Inputs = dict[str, np.ndarray]
@@ -66,8 +72,10 @@ class Encoder:
                 damped = mass / np.sqrt(np.bincount(index))
                 edges = np.unique(quantiles(values, damped, np.linspace(0, 1, self.bins + 1)))
                 self.edges[j] = np.array([edges, np.linspace(0, 1, len(edges))])
-                if len(x) > fewest_repeats * len(values) and exact_values_matter(
-                    values, index, edges, targets[known], weights, groups
+                if (
+                    len(x) > fewest_repeats * len(values)
+                    and exact_values_matter(values, index, edges, targets[known], weights, groups)
+                    and not any(fixes(codes[known], index) for codes in rows.table.codes.T)
                 ):
                     self.value_codes[j] = ValueCodes(values[is_shared(index, groups)])
         self.gappy, self.gap_shares = np.array([*gap_shares], int), np.array([*gap_shares.values()])
@@ -95,6 +103,7 @@ class Encoder:
                 options.append(size)
             ids.append(stretch)
             logarithms = np.log1p(counts * kept)
+            logarithms = logarithms.clip(min=logarithms[counts > 0].min())  # for unseen labels
             mean, deviation = _mean_and_deviation(logarithms, counts)
             popularity.append((logarithms - mean) / (deviation + 0.3))
         self.embedded, self.options = np.array(embedded, bool), tuple(options)

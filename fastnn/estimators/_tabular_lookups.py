@@ -78,6 +78,11 @@ def is_shared(index: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.bincount(_cells(index, groups)[1]) > 1
 
 
+def fixes(codes: np.ndarray, index: np.ndarray) -> bool:
+    """Tell whether the label gives the value in nearly all rows, so that this says nothing new."""
+    return bool(is_shared(codes - UNSEEN, index)[codes - UNSEEN].mean() < 0.05)
+
+
 def shared_codes(codes: np.ndarray, groups: np.ndarray) -> set[int]:
     return set((np.flatnonzero(is_shared(codes - UNSEEN, groups)) + UNSEEN).tolist())
 

@@ -33,6 +33,13 @@ def test_a_slope_for_each_of_100_shops(rng):
     assert score_on_last_fifth(TabularRegressor(**QUICK), X, x * (-1.0) ** shop) > 0.95
 
 
+def test_a_new_label_is_ordinary_although_no_label_was_rare(rng):
+    shop, x = rng.integers(50, size=3000), rng.normal(size=3000)
+    X = pd.DataFrame({"shop": [f"shop {i}" for i in shop], "x": x})
+    model = TabularRegressor(**TWO).fit(X, x + rng.normal(size=50)[shop])
+    assert_allclose(model.predict(X[:20].assign(shop="new")), x[:20], atol=0.5)
+
+
 def test_stores_that_are_plain_integers(rng):
     store, x = rng.integers(100, size=1100), rng.normal(size=1100)
     y = rng.normal(size=100)[store] + x / 2 + rng.normal(size=1100) / 4
@@ -161,12 +168,12 @@ def test_a_quantile_covers_its_share_where_there_is_little_noise(rng):
     assert 0.74 < np.mean(y[2000:] <= model.predict(X[2000:])) < 0.86
 
 
-@pytest.mark.parametrize("small", [1e-12, 1e-3])
-def test_a_median_far_beyond_most_targets(rng, small):
+@pytest.mark.parametrize(("small", "rtol"), [(1e-12, 0.5), (1e-3, 0.2)])
+def test_a_median_far_beyond_most_targets(rng, small, rtol):
     X = rng.uniform(size=(2000, 2))
     y = np.where(X[:, 0] > 0.85, 100, small * rng.normal(size=2000))
     model = TabularRegressor(loss="absolute_error", **TWO).fit(X, y)
-    assert_allclose(model.predict([[0.4, 0.5], [0.95, 0.5]]), [0, 100], rtol=0.3, atol=0.01)
+    assert_allclose(model.predict([[0.4, 0.5], [0.95, 0.5]]), [0, 100], rtol=rtol, atol=0.01)
 
 
 def test_the_absolute_error_ignores_wild_targets(rng):

@@ -19,7 +19,7 @@ import fastnn as nn
 QUICK = {"n_estimators": 1, "max_epochs": 2, "random_state": 0}
 # Format version 2: a regressor on `table(640, seed=0)`, and its first three predictions.
 KEPT = Path(__file__).parents[1] / "data" / "format_2_table.safetensors"
-KEPT_PREDICTIONS = [0.214192, 1.599396, 0.879911]
+KEPT_PREDICTIONS = [0.26652, 1.51885, 0.798526]
 
 
 def table(rows, seed):
