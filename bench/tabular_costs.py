@@ -46,12 +46,12 @@ FITS = {"A million rows, 50 columns": million_rows, "3,000 classes, 30,000 rows"
 
 def fit(name: str) -> dict[str, float]:
     model, X, y = FITS[name](np.random.default_rng(0))
-    reset_peak_memory()
-    start = time.perf_counter()
+    before, start = reset_peak_memory(), time.perf_counter()
     model.fit(X[:-TEST_ROWS], y[:-TEST_ROWS])
     seconds, score = time.perf_counter() - start, model.score(X[-TEST_ROWS:], y[-TEST_ROWS:])
     table_bytes = int(X[:-TEST_ROWS].memory_usage(deep=True).sum())
-    return {"seconds": seconds, "table": table_bytes, "peak": peak_memory(), "score": score}
+    sizes = {"table": table_bytes, "before": before, "peak": peak_memory()}
+    return {"seconds": seconds, "score": score, **sizes}
 
 
 def one_row(name: str) -> float:
@@ -70,11 +70,15 @@ def publish() -> None:
     if not (saved := report.load("tabular_costs")):
         return
     rows = [
-        [name, number(x["seconds"]), *(f"{x[key] / 1e6:,.0f}" for key in ("table", "peak"))]
+        [
+            name,
+            number(x["seconds"]),
+            *(f"{x[key] / 1e6:,.0f}" for key in ("table", "before", "peak")),
+        ]
         + [number(x["score"])]
         for name, x in saved["fits"].items()
     ]
-    header = ["Made-up table", "`fit`, s", "DataFrame, MB", "Peak, MB", "R² or accuracy"]
+    header = ["Made-up table", "`fit`, s", "DataFrame, MB", "Before", "Peak", "R² or accuracy"]
     times = ", ".join(f"{name} {number(1e3 * x)} ms" for name, x in saved["one row"].items())
     ending = f"Predicting one row of a DataFrame: {times}. Measured on {saved['machine']}."
     report.publish("table costs", table(header, rows), ending)
