@@ -23,7 +23,7 @@ from ..io._files import FilePath
 from ..io._migration import upgraded_estimator
 from ._table import Schema, Table
 from ._table_cells import DATE, ZONED_DATE
-from ._tabular_blend import Ensemble, fit_ensemble
+from ._tabular_blend import fit_ensemble
 from ._tabular_copies import merge_copies
 from ._tabular_entities import KnownOrNew, find_entities
 from ._tabular_folds import NothingToValidateOn, validation_masks
@@ -31,6 +31,7 @@ from ._tabular_inputs import Encoder
 from ._tabular_lookups import shared_codes
 from ._tabular_losses import Objective
 from ._tabular_members import RECIPES, Training, choose_epochs
+from ._tabular_predictor import Ensemble
 from ._tabular_rows import Rows, as_columns, chunks
 from ._tabular_targets import group_numbers, weights_of_mean_one
 from ._validation_scale import require_same_scale

@@ -11,43 +11,19 @@ import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from .._many import fit_many
-from ..model import Sequential
-from ._table import Table
-from ._tabular_inputs import Encoder
-from ._tabular_linear import linear_path
 from ._tabular_losses import Objective
 from ._tabular_members import Fold, Member, Training
+from ._tabular_predictor import Ensemble
 from ._tabular_rows import Rows
 
 CLEARLY_WORSE = 3.0  # standard errors
 _BLAS = threading.Lock()  # its limit is the process's, and two fits would restore each other's
-
-
-@dataclass
-class Ensemble:
-    """Trained networks by kind, and each kind's share of the prediction."""
-
-    encoder: Encoder
-    objective: Objective
-    models: dict[str, list[Sequential]]
-    shares: dict[str, float]
-    slopes: np.ndarray | None  # the members' linear paths, blended into one
-
-    def predict(self, table: Table) -> np.ndarray:
-        inputs = self.encoder.transform(table)
-        outputs: Any = 0 if self.slopes is None else linear_path(self.encoder, table, self.slopes)
-        for kind, models in self.models.items():
-            share = np.float64(self.shares[kind] / len(models))
-            for model in models:
-                outputs = outputs + share * self.objective.predict(model, inputs)
-        return self.objective.expanded(outputs)
 
 
 def fit_ensemble(

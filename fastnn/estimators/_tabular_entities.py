@@ -12,8 +12,8 @@ import numpy as np
 
 from ..model import Sequential
 from ._table import UNSEEN, Table
-from ._tabular_blend import Ensemble
 from ._tabular_lookups import ValueCodes, is_shared
+from ._tabular_predictor import Ensemble
 from ._tabular_rows import Rows
 
 FEWEST_SURPRISES = 15  # repeated values whose rows would differ in y by chance

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..losses import RowLoss
-from ..model import Sequential
-from ._tabular_inputs import Inputs, distance_of, quantiles
+from ..reference.losses import log_softmax
+from ._tabular_inputs import distance_of, quantiles
 
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "poisson", "quantile")
 KNEE = 5.0  # scaled targets beyond this are compressed, for a quantile
@@ -47,11 +47,10 @@ class Objective:
     def for_networks(self) -> str | RowLoss:
         return _BUILT_IN.get(self.name) or RowLoss(self._pinball)
 
-    def predict(self, model: Sequential, inputs: Inputs) -> np.ndarray:
-        """Return class probabilities or scaled targets, with shape (rows, outputs)."""
+    def meaning(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the class probabilities or scaled targets that a network's outputs stand for."""
         if self.name == "log_loss":
-            return model.predict_proba(inputs)
-        outputs = model.predict(inputs)
+            return np.exp(log_softmax(outputs))
         return np.exp(outputs.clip(-60, 60)) if self.name == "poisson" else outputs
 
     def of_rows(self, predicted: np.ndarray, targets: np.ndarray) -> np.ndarray:

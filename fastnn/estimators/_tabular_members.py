@@ -131,7 +131,7 @@ class Member:
         rows, parts = self.fold.validation, []
         for part in chunks(len(rows), rows.outputs):
             inputs = {key: array[part] for key, array in self.fold.inputs.items()}
-            outputs = self.training.objective.predict(self.model, inputs)
+            outputs = self.training.objective.meaning(self.model.predict(inputs))
             if rows.has_classes:
                 outputs = np.take_along_axis(outputs, rows.targets[part, None], axis=1)
             parts.append(outputs)

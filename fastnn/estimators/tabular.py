@@ -63,7 +63,7 @@ class TabularClassifier(ClassifierMixin, TabularEstimator):
     encoding_weights_ : dict
         The share in the prediction of each numeric encoding that was kept.
     models_, histories_ : list
-        The `Sequential` networks, and the training history of each.
+        The `Sequential` networks, to be looked at but not changed, and the history of each.
     n_features_in_, feature_names_in_ : int, array
         As in scikit-learn.
     """

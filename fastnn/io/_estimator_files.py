@@ -29,7 +29,7 @@ _MODULES = {
     "estimators._table_labels": "LabelColumn",
     "estimators._table_numbers": "NumberSpelling",
     "estimators._table_times": "TimeSpelling",
-    "estimators._tabular_blend": "Ensemble",
+    "estimators._tabular_predictor": "Ensemble",
     "estimators._tabular_entities": "KnownOrNew",
     "estimators._tabular_inputs": "Encoder",
     "estimators._tabular_lookups": "ValueCodes",

@@ -209,6 +209,16 @@ def test_the_same_bits_for_any_n_jobs(rng, options):
     assert nn.get_num_threads() == threads
 
 
+@pytest.mark.parametrize("kind", [TabularClassifier, TabularRegressor])
+def test_a_few_rows_are_predicted_as_among_many_and_add_nothing_to_a_pickle(rng, kind):
+    X = pd.DataFrame({"x": rng.normal(size=600), "shop": rng.integers(50, size=600).astype(str)})
+    model = kind(max_epochs=3, **TWO).fit(X, np.digitize(X["x"], [-1, 1]))
+    predict, size = getattr(model, "predict_proba", model.predict), len(pickle.dumps(model))
+    for rows in 1, 16, 17:
+        assert_allclose(predict(X[:rows]), predict(X)[:rows], atol=1e-6)
+    assert len(pickle.dumps(model)) < 1.01 * size
+
+
 def test_only_verbose_shows_progress(rng, capsys):
     X = rng.normal(size=(50, 2))
     TabularRegressor(**QUICK).fit(X, X[:, 0])
