@@ -9,16 +9,18 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from .._compiler.threads import get_num_threads
 from .._many import fit_many
 from ._tabular_losses import Objective
-from ._tabular_members import Fold, Member, Training
+from ._tabular_members import LARGE, Fold, Member, Training
 from ._tabular_predictor import Ensemble
 from ._tabular_rows import Rows
 
@@ -41,15 +43,15 @@ def fit_ensemble(
         total=rounds * len(kinds) * training.epochs, unit="epoch", disable=not verbose
     ) as bar:
         for stage in filter(None, [range(first), range(first, rounds)]):
-            with _BLAS, threadpool_limits(1, "blas"):  # or the slopes would depend on its threads
-                folds = {number: Fold(training, *next(splits)) for number in stage}
-            new = [Member(training, folds[n], k, n, next(seeds)) for k in members for n in stage]
-            fit_many([m.model for m in new], each=[m.fit_options(bar.update) for m in new])
-            for member in new:
-                member.finish()
-                members[member.kind].append(member)
-                if verbose:
-                    bar.write(member.summary())
+            seed_of = dict(zip(itertools.product(members, stage), seeds, strict=False))
+            # Rounds that wait their turn hold memory, so a large table takes one for each thread.
+            at_once = get_num_threads() if len(training.rows) >= LARGE else rounds
+            for start in stage[::at_once]:
+                numbers = range(start, min(start + at_once, stage.stop))
+                for member in _trained(training, splits, numbers, seed_of, bar.update):
+                    members[member.kind].append(member)
+                    if verbose:
+                        bar.write(member.summary())
             held_out = HeldOut.of(members)
             members = {kind: members[kind] for kind in held_out.contenders()}
             bar.total = bar.n + (rounds - stage.stop) * len(members) * training.epochs
@@ -66,6 +68,23 @@ def fit_ensemble(
     return Ensemble(training.encoder, training.objective, models, shares, slopes)
 
 
+def _trained(
+    training: Training,
+    splits: Iterator[tuple[Rows, np.ndarray]],
+    numbers: range,
+    seed_of: dict[tuple[str, int], int],
+    on_epoch: Callable[[], Any],
+) -> list[Member]:
+    """Return the members of these rounds."""
+    with _BLAS, threadpool_limits(1, "blas"):  # or the slopes would depend on its threads
+        folds = {number: Fold(training, *next(splits)) for number in numbers}
+    new = [Member(training, folds[n], k, n, seed) for (k, n), seed in seed_of.items() if n in folds]
+    fit_many([m.model for m in new], each=[m.fit_options(on_epoch) for m in new])
+    for member in new:
+        member.finish()
+    return new
+
+
 @dataclass
 class HeldOut:
     """What each kind of network predicted for the rows that it had not trained on."""
@@ -80,10 +99,7 @@ class HeldOut:
     def of(cls, members: dict[str, list[Member]]) -> HeldOut:
         predictions = {kind: np.vstack([m.held_out for m in ms]) for kind, ms in members.items()}
         some = next(iter(members.values()))
-        about_rows = (
-            np.concatenate([getattr(member.fold.validation, name) for member in some])
-            for name in ("targets", "weights", "groups")
-        )
+        about_rows = map(np.concatenate, zip(*(m.about_held_out for m in some), strict=True))
         return cls(predictions, some[0].training.objective, *about_rows)
 
     def losses(self, predictions: np.ndarray) -> np.ndarray:

@@ -116,7 +116,10 @@ class Member:
         if network.bins:
             network.curves.sum_up()
         self.held_out = self._held_out_predictions()
+        rows = self.fold.validation
+        self.about_held_out = rows.targets, rows.weights, rows.groups
         self.model.forget_plans()
+        del self.fold
 
     def summary(self) -> str:
         history = self.model.history

@@ -34,12 +34,9 @@ class Ensemble:
 
     def predict(self, table: Table) -> np.ndarray:
         total: Any = 0 if self.slopes is None else linear_path(self.encoder, table, self.slopes)
-        shares = [
-            self.shares[kind] / len(group) for kind, group in self.models.items() for _ in group
-        ]
-        for share, outputs in zip(
-            shares, self._outputs(self.encoder.transform(table)), strict=True
-        ):
+        shares = [self.shares[k] / len(group) for k, group in self.models.items() for _ in group]
+        inputs = self.encoder.transform(table)
+        for share, outputs in zip(shares, self._outputs(inputs), strict=True):
             total = total + np.float64(share) * outputs
         return self.objective.expanded(total)
 

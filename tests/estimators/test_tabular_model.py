@@ -200,7 +200,8 @@ def test_bad_options_are_named(parameters, message):
 
 
 @pytest.mark.parametrize("options", [{}, {"loss": "quantile", "quantile": 0.3}])
-def test_the_same_bits_for_any_n_jobs(rng, options):
+def test_the_same_bits_for_any_n_jobs(rng, options, monkeypatch):
+    monkeypatch.setattr("fastnn.estimators._tabular_blend.LARGE", 0)  # so that rounds take turns
     X = pd.DataFrame({"x": rng.normal(size=600), "shop": rng.integers(50, size=600).astype(str)})
     y, threads = X["x"] ** 2, nn.get_num_threads()
     model = TabularRegressor(n_estimators=3, max_epochs=4, random_state=0, **options)
