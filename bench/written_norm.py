@@ -10,7 +10,7 @@ from bench.report import number, table
 from bench.worker import Worker
 
 NAMES = ("tiny", "tabular")
-TRAINERS = {"built in": "trainer", "module": "module_trainer"}
+TRAINERS = {"built in": "with_fastnn:trainer", "module": "with_written_norm:trainer"}
 
 
 def publish() -> None:
@@ -28,7 +28,7 @@ def measure(name: str, workers: dict[tuple[str, int], Worker]) -> dict[str, dict
     """Microseconds per step, by side and thread count."""
     network = NETWORKS[name]
     for (side, _), worker in workers.items():
-        worker.load(f"bench.sides.with_fastnn:{TRAINERS[side]}", network)
+        worker.load(f"bench.sides.{TRAINERS[side]}", network)
         worker.time(1)
     passes = [race(workers, seconds=0.1, rounds=3, drop_beaten=False) for _ in range(PASSES)]
     return {

@@ -16,7 +16,7 @@ import fastnn as nn
 from bench import modules, shakespeare
 from bench.module_cases import CASES
 from bench.networks import NETWORKS
-from bench.sides import MODULE_SIDES, installed, with_fastnn
+from bench.sides import MODULE_SIDES, installed, with_fastnn, with_written_norm
 from bench.sides import fastnn_modules as ours
 from bench.worker import Worker
 
@@ -117,6 +117,6 @@ def test_batch_norm_as_a_module_trains_like_the_built_in_one():
     network = replace(NETWORKS["tiny"], steps=3, dtype="float64")
     built_in, written = (
         with_fastnn.build(network, norm=norm).fit(*network.data(), loss="cross_entropy", epochs=2)
-        for norm in (nn.BatchNorm, with_fastnn.WrittenBatchNorm)
+        for norm in (nn.BatchNorm, with_written_norm.WrittenBatchNorm)
     )
     np.testing.assert_allclose(written["loss"], built_in["loss"], rtol=1e-9)
