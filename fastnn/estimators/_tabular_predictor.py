@@ -37,7 +37,7 @@ class Ensemble:
         shares = [self.shares[k] / len(group) for k, group in self.models.items() for _ in group]
         inputs = self.encoder.transform(table)
         for share, outputs in zip(shares, self._outputs(inputs), strict=True):
-            total = total + np.float64(share) * outputs
+            total = total + share * outputs.astype(np.float64)
         return self.objective.expanded(total)
 
     def _outputs(self, inputs: Inputs) -> Iterable[np.ndarray]:
